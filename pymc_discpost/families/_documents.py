@@ -1,0 +1,51 @@
+"""Word counts, dense or sparse, as a Multinomial observes them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pymc_discpost.errors import DataError
+from pymc_discpost.tables.matrices import read_matrix
+
+
+@dataclass(frozen=True)
+class Documents:
+    """The value to observe, each document's length, and the words' names."""
+
+    observed: Any
+    lengths: np.ndarray
+    words: list[Any]
+
+
+def read_documents(counts: Any) -> Documents:
+    """Check a (documents, words) matrix of counts, without making a sparse one dense."""
+    if sparse.issparse(counts):
+        import pytensor.sparse
+
+        stored = sparse.csr_matrix(counts, copy=True)
+        stored.sum_duplicates()
+        words = list(range(stored.shape[1]))
+        _check_counts(stored.data, stored.indices, words)
+        stored = stored.astype(np.int64)
+        # Symbolic: the rewrite reads the sparse matrix, and never evaluates this.
+        observed = pytensor.sparse.dense_from_sparse(pytensor.sparse.as_sparse_variable(stored))
+        return Documents(observed, np.asarray(stored.sum(axis=1)).ravel(), words)
+    matrix = read_matrix(counts, "Pass one column of counts for each word.")
+    matrix.refuse_gaps("Write 0 for a word that does not occur.")
+    columns = np.broadcast_to(np.arange(len(matrix.names)), matrix.values.shape)
+    _check_counts(matrix.values, columns, matrix.names)
+    dense = matrix.values.astype(np.int64)
+    return Documents(dense, dense.sum(axis=1), matrix.names)
+
+
+def _check_counts(values: np.ndarray, columns: np.ndarray, words: list[Any]) -> None:
+    if len(words) < 2:
+        raise DataError(f"The counts have {len(words)} column(s). Pass at least two words.")
+    invalid = ~np.isfinite(values) | (values < 0) | (values != np.floor(values))
+    if invalid.any():
+        raise DataError(
+            f"Column {words[columns[invalid][0]]!r} holds {values[invalid][0]}, which is not a "
+            "count. Pass how often each word occurs, not frequencies or tf-idf weights."
+        )

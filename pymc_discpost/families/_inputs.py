@@ -1,0 +1,57 @@
+"""Checks and conversions that the families share."""
+
+from typing import Any
+
+import numpy as np
+
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.tables import encode_labels
+from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
+
+
+def read_labels(labels: Any, rows: int) -> tuple[dict[str, Any], np.ndarray]:
+    """Return the coords of "row" and "class", and the codes for the target to observe."""
+    classes, codes = encode_labels(labels)
+    if len(codes) != rows:
+        raise DataError(
+            f"There are {rows} rows of features but {len(codes)} labels. "
+            "Pass one label for each row, with None where it is unknown."
+        )
+    return {"row": np.arange(rows), "class": classes.tolist()}, whole_numbers(codes)
+
+
+def whole_numbers(values: np.ndarray) -> np.ndarray:
+    """Return integers, masked where `values` are NaN, for a discrete variable to observe."""
+    gaps = np.isnan(values)
+    integers = np.where(gaps, 0, values).astype(np.int64)
+    return np.ma.masked_array(integers, gaps) if gaps.any() else integers
+
+
+def read_measurements(features: Any) -> NumberMatrix:
+    """Read the features of a Gaussian family."""
+    return read_matrix(features, "For tables with categories, use naive_bayes.")
+
+
+def standardisation(matrix: NumberMatrix) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's centre and scale, refusing a column that has none."""
+    centre, scale = matrix.centre_and_scale()
+    if not scale.all():
+        raise DataError(
+            f"Column {matrix.names[scale.argmin()]!r} is constant or empty, so it has no variance "
+            "to model. Drop it; TableEncoding.clean drops all such columns."
+        )
+    return centre, scale
+
+
+def require_positive(**settings: Any) -> None:
+    """Refuse a prior's scale or concentration unless it is positive and finite."""
+    for name, value in settings.items():
+        if not np.all((np.asarray(value) > 0) & np.isfinite(value)):
+            raise ModelError(f"{name} must be positive and finite, but is {value}.")
+
+
+def require_whole(at_least: int, **settings: Any) -> None:
+    """Refuse a number of components unless it is an integer of `at_least` or more."""
+    for name, value in settings.items():
+        if not isinstance(value, int | np.integer) or value < at_least:
+            raise ModelError(f"{name} must be an integer of at least {at_least}, but is {value}.")

@@ -1,0 +1,82 @@
+"""From labels of any type to class codes."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pymc_discpost.errors import DataError
+from pymc_discpost.tables.cells import distinct_values, fold
+
+
+def encode_labels(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Number the classes in sorted order.
+
+    Parameters
+    ----------
+    labels : array-like of shape (rows,)
+        Text, whole numbers or booleans. A gap marks an unlabelled row.
+
+    Returns
+    -------
+    classes : ndarray
+        The names of the classes that occur, sorted.
+    codes : ndarray of float
+        Each row's index in `classes`, or NaN.
+
+    Raises
+    ------
+    DataError
+        For fractional numbers, a single class, text mixed with numbers, and names that differ
+        only in case or spacing.
+
+    Examples
+    --------
+    >>> classes, codes = encode_labels(["spam", "ham", None, "spam"])
+    >>> classes.tolist(), codes.tolist()
+    (['ham', 'spam'], [1.0, 0.0, nan, 1.0])
+    """
+    index, values = distinct_values(_as_series(labels))
+    _check_names(values)
+    names = np.array(values)
+    order = np.argsort(names)
+    return names[order], np.append(np.argsort(order), np.nan)[index]
+
+
+def _as_series(labels: Any) -> pd.Series:
+    if isinstance(labels, np.ma.MaskedArray):
+        labels = labels.tolist()
+    cells = np.asarray(labels, dtype=object)
+    if cells.ndim == 2 and cells.shape[1] == 1:
+        cells = cells[:, 0]
+    if cells.ndim != 1:
+        raise DataError(f"The labels have shape {cells.shape}. Pass one label for each row.")
+    return pd.Series(cells, dtype=object, name="labels")
+
+
+def _check_names(names: list[Any]) -> None:
+    texts = [name for name in names if isinstance(name, str)]
+    others = [name for name in names if not isinstance(name, str)]
+    if texts and others:
+        raise DataError(
+            f"The labels mix text, such as {texts[0]!r}, with other values, such as "
+            f"{others[0]!r}. Convert them to one type."
+        )
+    for name in others:
+        if not (isinstance(name, numbers.Real | np.bool_) and float(name).is_integer()):
+            raise DataError(
+                f"The labels hold {name!r}, which cannot name a class. Use text, whole numbers "
+                "or booleans; cut a continuous outcome into classes first."
+            )
+    spellings: dict[str, str] = {}
+    for text in texts:
+        # Predictions are returned under these names, so none may be merged away.
+        if (first := spellings.setdefault(fold(text), text)) != text:
+            raise DataError(
+                f"The labels {first!r} and {text!r} differ only in case or spacing. "
+                "Spell each class one way, or give the two classes distinct names."
+            )
+    if len(names) < 2:
+        found = f"only one class, {names[0]!r}" if names else "no class"
+        raise DataError(f"The labels hold {found}. Pass rows from at least two classes.")
