@@ -1,0 +1,59 @@
+"""The distribution of the target in a rewritten model."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.pytensorf import normalize_rng_param
+from pytensor.tensor.random.basic import categorical
+from pytensor.tensor.random.utils import normalize_size_param
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.stable import logsumexp
+
+
+def log_conditional(labels: TensorVariable, log_joint: TensorVariable, first: Any) -> TensorVariable:
+    """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
+    position = labels - first
+    is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
+    margin = logsumexp(log_joint, -1)
+    logp = pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(margin > -np.inf, margin, 0.0)
+    is_class = (position >= 0) & (position < log_joint.type.shape[-1])
+    # NaN anywhere in the row must show, and a comparison would hide it.
+    logp = pt.switch(pt.isnan(margin), np.nan, logp)
+    return pt.switch(is_class, logp, pt.switch(pt.eq(position, -1), 0.0, -np.inf))
+
+
+class ClassGivenRowRV(pm.SymbolicRandomVariable):
+    name = "class_given_row"
+    extended_signature = "[rng],[size],(k),()->[rng],()"
+    _print_name = ("ClassGivenRow", "\\operatorname{ClassGivenRow}")
+
+    @classmethod
+    def rv_op(cls, log_joint: Any, first: Any, *, size: Any = None, rng: Any = None) -> Any:
+        operands = [normalize_rng_param(rng), normalize_size_param(size), log_joint, first]
+        rng, size, log_joint, first = inputs = [operand.type() for operand in operands]
+        shares = pt.special.softmax(log_joint, axis=-1)
+        next_rng, position = categorical.make_node(rng, size, shares).outputs
+        return cls(inputs=inputs, outputs=[next_rng, position + first])(*operands)
+
+
+class ClassGivenRow(pm.Discrete):
+    """A class, given its row of L.
+
+    Unlike ``Categorical(logit_p=L)``, its gradient stays finite when a class is far away.
+    """
+
+    rv_type = ClassGivenRowRV
+    rv_op = ClassGivenRowRV.rv_op
+
+    @classmethod
+    def dist(cls, log_joint: TensorVariable, first: int, **kwargs: Any) -> TensorVariable:
+        return super().dist([log_joint, pt.as_tensor(first, dtype="int64")], **kwargs)
+
+    def logp(value: Any, log_joint: TensorVariable, first: TensorVariable) -> TensorVariable:
+        return log_conditional(value, log_joint, first)
+
+    def support_point(rv: Any, size: Any, log_joint: TensorVariable, first: Any) -> TensorVariable:
+        return pt.argmax(log_joint, axis=-1) + first + pt.zeros_like(rv)

@@ -1,0 +1,47 @@
+"""A second copy θ′ of the parameters, tied to θ on the unconstrained scale."""
+
+from collections.abc import Collection
+
+import pymc as pm
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.edit import reapply, rebuild
+
+
+def margin_name(parameter: str) -> str:
+    """The name of a parameter's copy in the margin."""
+    return f"{parameter}_margin"
+
+
+def tied_copies(
+    model: pm.Model, names: Collection[str], scale: float, n_rows: int
+) -> dict[str, Variable]:
+    """Add θ′ with T(θ′) ~ Normal(T(θ), scale) for these parameters; the rest are not copied.
+
+    The free variable is centred on θ to the degree that the rows, and not the tie, decide θ′.
+    That leaves the prior as it is, and suits NUTS at both a tight tie and a loose one.
+    """
+    centring, width = scale**2 / (scale**2 + 1 / n_rows), min(scale, 1.0)
+    originals, copies = list(model.free_RVs), {}
+    for rv in originals:
+        if rv.name not in names:
+            continue
+        if not rv.dtype.startswith("float") or hasattr(rv.type, "dims"):
+            kind = "is discrete" if not rv.dtype.startswith("float") else "comes from pymc.dims"
+            raise ModelError(
+                f'"{rv.name}" {kind}, so it has no unconstrained scale on which to tie a copy. '
+                "Use discriminative(..., generative_weight=w) to blend the two posteriors instead."
+            )
+        transform, own = model.rvs_to_transforms[rv], rv.owner.inputs
+        free = rv if transform is None else transform.forward(rv, *own)
+        tie = pm.Normal.dist(centring * free / width, scale / width)
+        tied = (1 - centring) * free + width * model.register_rv(tie, f"{rv.name}_tie")
+        if transform is not None:
+            # Bounds that depend on other parameters follow their copies.
+            kept = {other: other for other in originals if other in set(ancestors(own))}
+            tied = transform.backward(tied, *rebuild(own, kept | copies, reapply))
+        dims = model.named_vars_to_dims.get(rv.name)
+        copies[rv] = pm.Deterministic(margin_name(rv.name), tied, model, dims)
+    return {rv.name: copies.get(rv, rv) for rv in originals}

@@ -1,0 +1,120 @@
+"""Small operations on graphs; none of them changes its input."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import TensorType
+from pytensor.tensor.variable import TensorConstant, TensorVariable
+
+from pymc_discpost.graph.evaluate import Evaluator
+
+Rule = Callable[[Apply, list[Variable]], Sequence[Variable]]
+
+
+def rebuild(outputs: Sequence[Variable], memo: dict[Variable, Variable], rule: Rule) -> list:
+    """Apply `rule` to each node in order, recording in `memo` what replaces its outputs."""
+    for node in list(toposort(outputs, blockers=memo)):
+        results = rule(node, [memo.get(operand, operand) for operand in node.inputs])
+        for old, new in zip(node.outputs, results, strict=True):
+            memo.setdefault(old, new)
+    return [memo.get(output, output) for output in outputs]
+
+
+def reapply(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The node's op on other inputs; the node itself if they are the same."""
+    if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
+        return node.outputs
+    return node.clone_with_new_inputs(inputs, strict=False).outputs
+
+
+def substitute(output: Variable, replacements: Mapping[Variable, Variable]) -> Variable:
+    """The graph with some variables replaced."""
+    return rebuild([output], dict(replacements), reapply)[0]
+
+
+def used(outputs: Iterable[Variable], candidates: Collection[Variable]) -> set[Variable]:
+    """The candidates whose values, and not merely shapes, reach the outputs."""
+    found, seen, stack = set(), set(), list(outputs)
+    while stack:
+        variable = stack.pop()
+        if variable in seen:
+            continue
+        seen.add(variable)
+        if variable in candidates:
+            found.add(variable)
+        elif variable.owner and not isinstance(variable.owner.op, Shape | Shape_i):
+            stack.extend(variable.owner.inputs)
+    return found
+
+
+def free_inputs(outputs: Iterable[Variable]) -> list[Variable]:
+    """The leaves that are not constants."""
+    return [v for v in ancestors(outputs) if v.owner is None and not isinstance(v, Constant)]
+
+
+def reads(output: Variable, candidates: Collection[Variable]) -> bool:
+    """Whether any of the candidates is in the graph."""
+    return any(variable in candidates for variable in ancestors([output]))
+
+
+def fold(output: Variable) -> Variable:
+    """Compute now whatever depends on constants alone."""
+    return rebuild([output], {}, lambda node, inputs: fold_node(reapply(node, inputs)))[0]
+
+
+def fold_node(outputs: Sequence[Variable]) -> Sequence[Variable]:
+    """The outputs of one node, as constants if all its inputs are."""
+    node = outputs[0].owner
+    if node is None or not all(isinstance(operand, Constant) for operand in node.inputs):
+        return outputs
+    evaluate = Evaluator()
+    return [
+        constant(evaluate(output), output.dtype)
+        if type(output.type) is TensorType
+        else output.type.make_constant(evaluate(output))
+        for output in outputs
+    ]
+
+
+def frontier(outputs: Sequence[Variable], sources: Collection[Variable]) -> list[Variable]:
+    """The largest parts of the graph that do not depend on any of `sources`."""
+    reached, found = set(sources), {}
+    for node in toposort(outputs, blockers=sources):
+        if any(operand in reached for operand in node.inputs):
+            reached.update(node.outputs)
+            found |= dict.fromkeys(node.inputs)
+    return [variable for variable in found | dict.fromkeys(outputs) if variable not in reached]
+
+
+def constant(value: Any, dtype: str | None = None) -> TensorConstant:
+    """A constant that shares the array's memory, and keeps its precision."""
+    array = np.asarray(value, dtype)
+    return TensorConstant(TensorType(array.dtype.name, array.shape), array)
+
+
+def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVariable:
+    """The tensor, with whatever `shape` adds to its static shape."""
+    if all(new is None or old == new for old, new in zip(tensor.type.shape, shape, strict=True)):
+        return tensor
+    return pt.specify_shape(tensor, shape)
+
+
+def lengths(tensor: TensorVariable) -> list:
+    """The shape, with plain integers wherever it is static."""
+    return [tensor.shape[axis] if n is None else n for axis, n in enumerate(tensor.type.shape)]
+
+
+def scalar_op_name(variable: Variable) -> str | None:
+    """The name of the elementwise operation that gives this variable, such as "Log"."""
+    op = variable.owner.op if variable.owner else None
+    return type(op.scalar_op).__name__ if isinstance(op, pt.elemwise.Elemwise) else None
+
+
+def is_filled_with(variable: Variable, number: float) -> bool:
+    """Whether the variable is a constant with this number in every cell."""
+    return isinstance(variable, Constant) and bool(np.all(variable.data == number))

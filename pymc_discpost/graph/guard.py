@@ -1,0 +1,99 @@
+"""Keep gradients finite where a row is impossible under some class.
+
+Such a cell has weight zero in the sum over classes, but zero times an infinite derivative is
+NaN. So its inputs are cut off from the gradient before they are used.
+"""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.edit import is_filled_with, reapply, rebuild, scalar_op_name, substitute
+from pymc_discpost.graph.stable import safe_log
+
+# Finite inputs to these give a finite result, wherever the parameters are valid.
+_TAME = {"Abs", "Add", "Cast", "Log1p", "Mul", "Neg", "Softplus", "Sqr", "Sub", "Switch", "TrueDiv"}
+
+
+def guard(
+    term: TensorVariable, value: Variable | None, unknowns: Collection[Variable], always: bool
+) -> TensorVariable:
+    """The same log density, with a zero gradient in the cells where it is -inf.
+
+    This doubles the work, so unless `always`, it is done only if `value` and the `unknowns`
+    meet in a comparison, an exponential or the like.
+    """
+    of_unknowns, of_value = _descendants(term, unknowns), _descendants(term, [value])
+    needed = always or value is None or any(map(_is_wild, of_unknowns & of_value))
+    roots = {term} | {
+        operand
+        for node in toposort([term])
+        for operand in node.inputs
+        if scalar_op_name(node.outputs[0]) is None and _can_be_impossible(operand)
+    }
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        old, name = node.outputs[0], scalar_op_name(node.outputs[0])
+        if old not in of_unknowns or name is None:
+            return reapply(node, inputs)
+        if name == "Log" and scalar_op_name(inputs[0]) != "Switch":
+            new = safe_log(inputs[0]).astype(old.dtype)
+        elif name == "Log1p" and scalar_op_name(inputs[0]) == "Neg":
+            inner = pt.log1p(pt.switch(inputs[0] > -1, inputs[0], 0.0))
+            new = pt.switch(pt.eq(inputs[0], -1), -np.inf, inner)
+            new = pt.switch(inputs[0] < -1, np.nan, new).astype(old.dtype)
+        else:
+            [new, *_] = outputs = reapply(node, inputs)
+            if len(outputs) > 1:
+                return outputs
+        return [_cut_off(new, unknowns) if needed and old in roots else new]
+
+    return rebuild([term], {}, rule)[0]
+
+
+def _descendants(term: Variable, sources: Collection[Variable | None]) -> set[Variable]:
+    found = {source for source in sources if source is not None}
+    for node in toposort([term]):
+        if any(operand in found for operand in node.inputs):
+            found.update(node.outputs)
+    return found
+
+
+def _is_wild(variable: Variable) -> bool:
+    name = scalar_op_name(variable)
+    if name == "Pow":
+        return not is_filled_with(variable.owner.inputs[1], 2)
+    return name is not None and name not in _TAME
+
+
+def _region(root: Variable) -> tuple[list[Variable], list[Variable]]:
+    """The elementwise operations that end in `root`, and their inputs."""
+    inner, leaves, stack = {}, {}, [root]
+    while stack:
+        variable = stack.pop()
+        if scalar_op_name(variable) is None:
+            leaves[variable] = None
+        elif variable not in inner:
+            inner[variable] = None
+            stack.extend(variable.owner.inputs)
+    return list(inner), list(leaves)
+
+
+def _can_be_impossible(variable: Variable) -> bool:
+    if scalar_op_name(variable) not in ("Switch", "Add"):
+        return False
+    return any(is_filled_with(leaf, -np.inf) for leaf in _region(variable)[1])
+
+
+def _cut_off(root: TensorVariable, unknowns: Collection[Variable]) -> TensorVariable:
+    impossible, varying = pt.eq(root, -np.inf), _descendants(root, unknowns)
+    harmless = {
+        leaf: pt.switch(impossible, np.ones((), leaf.dtype), leaf)
+        for leaf in _region(root)[1]
+        if leaf in varying and leaf.dtype.startswith("float")
+    }
+    return pt.switch(impossible, -np.inf, substitute(root, harmless)) if harmless else root

@@ -1,0 +1,206 @@
+"""L[i, k] = log p(c = k, the observed cells of row i | θ), from which all else follows."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, get_args
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pytensor.graph.basic import Variable
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.analyse import Analysis
+from pymc_discpost.graph.batch import batch_all
+from pymc_discpost.graph.edit import free_inputs, reads, reapply, rebuild
+from pymc_discpost.graph.inputs import Inputs
+from pymc_discpost.graph.structure import Site
+from pymc_discpost.graph.table import Table, stack_of
+from pymc_discpost.kernels import kernel_for
+from pymc_discpost.kernels.feature import Feature, restore_infinity
+from pymc_discpost.marginals import budget, elimination
+from pymc_discpost.marginals.continuous import Rule, integrate
+from pymc_discpost.marginals.enumeration import enumerate_values
+from pymc_discpost.marginals.missing import event_axes, seen_logp
+from pymc_discpost.marginals.monte_carlo import MonteCarlo
+from pymc_discpost.marginals.plates import as_factors
+from pymc_discpost.marginals.quadrature import Quadrature
+from pymc_discpost.marginals.unknown import Choice, Unknown, new_index
+
+Method = Literal["quadrature", "monte_carlo"]
+
+
+@dataclass(frozen=True)
+class Integration:
+    """How continuous unknowns are removed."""
+
+    method: Method = "quadrature"
+    order: int | None = None
+    budget: int = budget.BUDGET
+
+    def __post_init__(self) -> None:
+        if self.method not in get_args(Method):
+            raise ModelError(f"integration is {self.method!r}; use one of {get_args(Method)}.")
+        is_whole = isinstance(self.order, int | np.integer)
+        if self.order is not None and not (is_whole and self.order >= 2):
+            raise ModelError(f"order is {self.order!r}; use an integer of 2 or more, or None.")
+
+
+@dataclass(frozen=True)
+class Joint:
+    """L = varying + common[:, None], as graphs of the parameters and of `stacks`.
+
+    Attributes
+    ----------
+    varying, common
+        Of shapes (rows, classes) and (rows,). An axis that does not vary has length 1.
+    stacks
+        For each one-row placeholder that they read, the placeholder of all the rows.
+    paths, removals
+        In words: how each feature is computed, and how each latent and gap is removed.
+    orders
+        The nodes for each variable that quadrature integrates.
+    """
+
+    varying: TensorVariable
+    common: TensorVariable
+    inputs: Inputs
+    stacks: dict[Variable, Variable]
+    paths: dict[str, str]
+    removals: dict[str, str]
+    orders: dict[str, int]
+    is_monte_carlo: bool
+
+
+def build_joint(
+    analysis: Analysis,
+    table: Table,
+    integration: Integration,
+    *,
+    live: Collection[Site] = (),
+    kernels: bool = True,
+) -> Joint:
+    """Build L for a table, and for its gaps. The data of the `live` sites may change later."""
+    rule: Any = MonteCarlo() if integration.method == "monte_carlo" else Quadrature(integration.order)
+    while True:
+        row = _RowDensity(analysis, Inputs(table, live), rule, kernels)
+        factors, unknowns = as_factors(row.terms, [row.label, *row.unknowns], row.inputs)
+        steps = elimination.plan(factors, [u for u in unknowns if u is not row.label])
+        cap = budget.fitting_cap(steps) if rule == Quadrature() else None
+        budget.check_budget(steps, cap, integration.budget)
+        if cap is None:
+            break
+        rule = Quadrature(cap=cap)
+
+    factors = elimination.eliminate(factors, steps)
+    varying = elimination.total_by_state([f for f in factors if f.plates], row.label)
+    common = elimination.total([f for f in factors if not f.plates])
+    outputs = [restore_infinity(x.astype("float64")) for x in (varying, common)]
+    read = [leaf for leaf in free_inputs(outputs) if leaf in row.inputs.rows]
+    stacks = {leaf: _stack(leaf, row.inputs) for leaf in read}
+    varying, common = batch_all(outputs, stacks)
+    is_monte_carlo = isinstance(rule, MonteCarlo) and bool(rule.noise)
+    if is_monte_carlo:
+        varying, common = rule.average(varying + common[:, None]), pt.zeros(1, "float64")
+    orders = {unknown.name: unknown.states for unknown in unknowns if unknown.is_node}
+    return Joint(
+        varying, common, row.inputs, stacks, row.paths, row.removals, orders, is_monte_carlo
+    )
+
+
+def _stack(placeholder: Variable, inputs: Inputs) -> Variable:
+    if isinstance(inputs.rows[placeholder], np.ndarray) or placeholder in inputs.table.values:
+        return stack_of(placeholder)
+    from pytensor.sparse import SparseTensorType
+
+    return SparseTensorType("csr", placeholder.dtype)()
+
+
+@dataclass
+class _RowDensity:
+    """The terms of one row's density, with the class and every unknown written as an index."""
+
+    analysis: Analysis
+    inputs: Inputs
+    rule: Rule
+    kernels: bool
+    terms: list[TensorVariable] = field(default_factory=list)
+    unknowns: list[Unknown] = field(default_factory=list)
+    paths: dict[str, str] = field(default_factory=dict)
+    removals: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        row, classes = self.analysis.row, self.analysis.classes
+        target = row.target
+        self.label = Unknown(target.name, len(classes), new_index(target.value.type.shape))
+        value = self.label.index + classes.start if classes.start else self.label.index
+        self._values: dict[Variable, Variable] = {target.value: value.astype(target.value.dtype)}
+        self._memo = dict(self._values)
+        for site in row.sites:
+            if site is target:
+                self.terms.append(self._indexed(site.logp))
+            elif site.observed is None or (site.is_parent and self.inputs.gaps(site) is not None):
+                self._add_unknown(site)
+            else:
+                self._add_feature(site)
+        self.terms += [self._indexed(term) for term in row.potentials.values()]
+
+    def _indexed(self, graph: TensorVariable) -> TensorVariable:
+        return rebuild([graph], self._memo, reapply)[0]
+
+    def _add_feature(self, site: Site) -> None:
+        terms = self._by_kernel(site) if self.kernels else None
+        self.paths[site.name] = "general path" if terms is None else "matrix product"
+        how: str | None = "their terms dropped"
+        if terms is None:
+            logp, how = seen_logp(site, self.inputs)
+            terms = [self._indexed(logp)]
+        if how and self.inputs.gaps(site) is not None:
+            self.removals[site.name] = how
+        self.terms += terms
+
+    def _by_kernel(self, site: Site) -> list[TensorVariable] | None:
+        kernel = kernel_for(site.distribution.op)
+        if kernel is None:
+            return None
+        parameters = tuple(map(self._indexed, site.distribution.parameters))
+        differ = {*self.inputs.rows, *(u.index for u in self.unknowns if u.plates)}
+        # A Multinomial's total is not a parameter that its kernel multiplies by.
+        multiplied = parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
+        if any(reads(parameter, differ) for parameter in multiplied):
+            return None
+        training = self.analysis.table
+        labels = self.analysis.label_codes(training)
+        return kernel(Feature(site, parameters, self.inputs, training, labels))
+
+    def _add_unknown(self, site: Site) -> None:
+        seen = self.inputs.seen(site)
+        if site.is_discrete:
+            choice = enumerate_values(site, self.inputs.table.evaluate)
+        else:
+            choice = integrate(site, seen, self.rule)
+        if seen is not None:
+            choice = self._only_in_gaps(site, choice, seen)
+            self.paths[site.name] = "general path"
+        self.terms.append(self._indexed(choice.log_weight))
+        self.unknowns += choice.unknowns
+        self.removals[site.name] = choice.how
+        self._values[site.value] = self._indexed(choice.value.astype(site.value.dtype))
+        # Until now the site's placeholder meant its data; from here on it means this value.
+        self._memo = dict(self._values)
+
+    def _only_in_gaps(self, site: Site, choice: Choice, seen: TensorVariable) -> Choice:
+        gaps, value = self.inputs.gaps(site), pt.switch(seen, site.value, choice.value)
+        assert gaps is not None
+        self.terms.append(self._indexed(seen_logp(site, self.inputs)[0]))
+        if choice.log_weight.ndim < seen.ndim:
+            within = event_axes(site)
+            if not np.array_equal(gaps.any(axis=within), gaps.all(axis=within)):
+                raise ModelError(
+                    f'"{site.name}" has gaps in part of a {site.distribution.name} vector that '
+                    "other variables read. Mark the whole vector as missing."
+                )
+            seen, gaps = seen.all(axis=within), gaps.any(axis=within)
+        unknowns = [replace(unknown, seen=seen, gaps=gaps) for unknown in choice.unknowns]
+        return Choice(value, pt.switch(seen, 0.0, choice.log_weight), choice.how, unknowns)

@@ -1,0 +1,53 @@
+"""From blocks of L to each class's share of a row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from rich.progress import Progress
+
+from pymc_discpost.blocks import in_blocks
+from pymc_discpost.draws import Draws
+from pymc_discpost.errors import DataError
+from pymc_discpost.joint import Joint
+
+# Below this many pairs of a draw and a row, the work is over before a bar could be read.
+_WORTH_A_BAR = 20_000_000
+
+
+@dataclass(frozen=True)
+class Shares:
+    """For some draws and rows: log p(c | x), with the classes first, and log p(x) if asked for."""
+
+    draws: slice
+    rows: slice
+    log_conditional: np.ndarray
+    log_margin: np.ndarray | None
+
+
+def log_shares(
+    joint: Joint, draws: Draws, *, margin: bool = False, progressbar: bool | None = False
+) -> Iterator[Shares]:
+    """Normalise L block by block, refusing a row that no class could have given."""
+    total = len(draws) * len(joint.inputs.table)
+    show = total >= _WORTH_A_BAR if progressbar is None else progressbar
+    outputs = [joint.varying, joint.common] if margin else [joint.varying]
+    with Progress(disable=not show, transient=True) as progress:
+        task = progress.add_task("Predicting", total=total)
+        for block in in_blocks(joint, outputs, draws.values):
+            # NumPy reduces far faster over a leading axis than over a short last one.
+            log_joint = np.array(np.moveaxis(block.outputs[0], -1, 0), order="C")
+            top = log_joint.max(axis=0)
+            if not np.isfinite(top).all():
+                row = block.rows.start + np.argwhere(~np.isfinite(top))[0, 1]
+                raise DataError(
+                    f"Row {joint.inputs.table.index[row]!r} has no class probabilities: for some "
+                    "draw, its density is zero under every class, or is not finite. Check that its "
+                    "values are ones that the model can give, and write NaN for any that are not."
+                )
+            log_joint -= top
+            log_total = np.log(np.exp(log_joint).sum(axis=0))
+            log_joint -= log_total
+            log_margin = top + log_total + block.outputs[1] if margin else None
+            yield Shares(block.draws, block.rows, log_joint, log_margin)
+            progress.advance(task, top.size)

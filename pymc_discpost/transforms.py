@@ -1,0 +1,166 @@
+"""A generative model in, a new model out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pymc as pm
+
+from pymc_discpost.errors import ModelError
+from pymc_discpost.joint import Integration, Method
+from pymc_discpost.rewrite import assemble, read_plain
+
+
+def discriminative(
+    model: pm.Model,
+    target: str,
+    *,
+    latents: Iterable[str] | None = None,
+    generative_weight: float = 0.0,
+    as_potential: bool = False,
+    order: int | None = None,
+    integration: Method = "quadrature",
+) -> pm.Model:
+    """Rewrite a generative model so that its likelihood is p(c | x, θ).
+
+    Per-row latents and missing cells are summed or integrated out of the numerator and the
+    denominator alike. A row without a label adds nothing to the conditional.
+
+    Parameters
+    ----------
+    model : pm.Model
+        A model of the classes and the features together. It is left untouched.
+    target : str
+        The name of the observed variable that holds the classes.
+    latents : list of str, optional
+        The per-row latents. By default they are found; with a list, any other unobserved
+        variable stays a global parameter.
+    generative_weight : float, default 0
+        The power of the margin p(x | θ) in the likelihood, from 0 to 1. At 1 this is
+        :func:`generative`.
+    as_potential : bool, default False
+        Add the conditional as a ``pm.Potential``, not as an observed variable.
+    order : int, optional
+        The number of nodes for each continuous unknown; see :func:`integration_error`.
+    integration : {"quadrature", "monte_carlo"}
+        Monte Carlo integration is approximate and has no gradient. It is for models in which
+        no quadrature rule fits the budget.
+
+    Returns
+    -------
+    pm.Model
+        Its free variables are the global parameters, with their own names, dims, transforms and
+        initial values. The margin, if it has any weight, is the Potential "<target>_margin".
+
+    Raises
+    ------
+    ModelError
+        If a row has no class probability of its own, or an unknown cannot be removed.
+    DataError
+        For fractional or out-of-range labels, and infinite features.
+
+    References
+    ----------
+    Salojärvi, Puolamäki, Savia and Kaski (2008). Inference with discriminative posterior.
+    arXiv:0807.3470.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", shape=2)
+    ...     c = pm.Bernoulli("c", 0.5, observed=[0, 0, 1])
+    ...     x = pm.Normal("x", mu[c], 1, observed=[-1.2, 0.1, 0.8])
+    >>> discriminative(model, "c").observed_RVs
+    [c]
+    """
+    if not 0 <= generative_weight <= 1:
+        raise ModelError(f"generative_weight is {generative_weight}; use a number from 0 to 1.")
+    rewrite = read_plain(model, target, latents, Integration(integration, order))
+    return assemble(model, replace(rewrite, weight=generative_weight, as_potential=as_potential))
+
+
+def generative(
+    model: pm.Model,
+    target: str,
+    *,
+    latents: Iterable[str] | None = None,
+    order: int | None = None,
+    integration: Method = "quadrature",
+) -> pm.Model:
+    """Keep the likelihood p(c, x | θ), with per-row latents and missing cells removed.
+
+    This is the standard posterior. A row without a label adds p(x | θ).
+
+    Parameters
+    ----------
+    model, target, latents, order, integration
+        As in :func:`discriminative`.
+
+    Returns
+    -------
+    pm.Model
+        The target's logp is p(c | x, θ), and the Potential "<target>_margin" is p(x | θ).
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", shape=(2, 2))
+    ...     c = pm.Bernoulli("c", 0.5, observed=[0, 0, 1])
+    ...     z = pm.Bernoulli("z", 0.5, shape=3)
+    ...     x = pm.Normal("x", mu[c, z], 1, observed=[-1.2, 0.1, 0.8])
+    >>> generative(model, "c").free_RVs
+    [mu]
+    """
+    return assemble(model, read_plain(model, target, latents, Integration(integration, order)))
+
+
+def coupled(
+    model: pm.Model,
+    target: str,
+    *,
+    scale: float,
+    latents: Iterable[str] | None = None,
+    order: int | None = None,
+    integration: Method = "quadrature",
+) -> pm.Model:
+    """Give the likelihood p(c | x, θ) p(x | θ′), with a prior that ties θ′ to θ.
+
+    θ keeps the model's prior. θ′ has no prior but the tie: on the sampler's unconstrained scale,
+    each of its entries is Normal about that of θ. So a tight tie gives the standard posterior
+    and a loose one the discriminative. Unlabelled rows inform θ′, and through the tie θ.
+
+    Parameters
+    ----------
+    model, target, latents, order, integration
+        As in :func:`discriminative`.
+    scale : float
+        The standard deviation of the tie. It is the same for every parameter, so they should be
+        on comparable scales.
+
+    Returns
+    -------
+    pm.Model
+        θ keeps its names, and is what :func:`predict_proba` uses. For each parameter that the
+        likelihood reads, θ′ is the Deterministic "<name>_margin", which is sampled through the
+        free variable "<name>_tie".
+
+    References
+    ----------
+    Salojärvi, Puolamäki, Savia and Kaski (2008), section 6.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     mu = pm.Normal("mu", shape=2)
+    ...     c = pm.Bernoulli("c", 0.5, observed=[0, 0, 1])
+    ...     x = pm.Normal("x", mu[c], 1, observed=[-1.2, 0.1, 0.8])
+    >>> coupled(model, "c", scale=0.3).deterministics
+    [mu_margin]
+    """
+    if not 0 < scale < np.inf:
+        raise ModelError(
+            f"scale is {scale}; use a positive, finite number. Its limits are generative and "
+            "discriminative."
+        )
+    rewrite = read_plain(model, target, latents, Integration(integration, order))
+    return assemble(model, replace(rewrite, tie=float(scale)))
