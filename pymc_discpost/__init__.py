@@ -1,10 +1,54 @@
 """The discriminative posterior for any generative PyMC classifier."""
 
-from pymc_discpost import families, logistic
+from typing import TYPE_CHECKING, Any
+
+from pymc_discpost import families, logistic, plots
 from pymc_discpost.accuracy import integration_error
+from pymc_discpost.diagnostics import diagnose
 from pymc_discpost.errors import DataError, IntegrationWarning, ModelError
+from pymc_discpost.evaluate import compare, kfold, loo
+from pymc_discpost.explanation import explain
+from pymc_discpost.optimize import conditional_ml
 from pymc_discpost.predict import predict_proba
 from pymc_discpost.scores import perplexity
 from pymc_discpost.transforms import coupled, discriminative, generative
 
+if TYPE_CHECKING:
+    from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
+
 __version__ = "0.1.0"
+
+# DiscriminativeClassifier is left out, so that `import *` works without scikit-learn.
+__all__ = [
+    "DataError",
+    "IntegrationWarning",
+    "ModelError",
+    "compare",
+    "conditional_ml",
+    "coupled",
+    "diagnose",
+    "discriminative",
+    "explain",
+    "families",
+    "generative",
+    "integration_error",
+    "kfold",
+    "logistic",
+    "loo",
+    "perplexity",
+    "plots",
+    "predict_proba",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DiscriminativeClassifier":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        from pymc_discpost.estimator import DiscriminativeClassifier
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            f"DiscriminativeClassifier needs {error.name}. Install scikit-learn, or this package "
+            'with its "all" extra.'
+        ) from error
+    return DiscriminativeClassifier

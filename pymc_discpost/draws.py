@@ -34,7 +34,7 @@ class Draws:
 
 def read_draws(row: RowModel, fit: Any, stored_as: Callable[[str], str] = str) -> Draws:
     """Read a trace, a posterior dataset, a point estimate, or a dict of one value each."""
-    posterior = _posterior(getattr(fit, "point", fit))
+    posterior = posterior_of(fit)
     needed, values = set(free_inputs(row.terms.values())), {}
     for name, placeholder in row.parameters.items():
         if placeholder not in needed:
@@ -56,7 +56,9 @@ def read_draws(row: RowModel, fit: Any, stored_as: Callable[[str], str] = str) -
     return Draws(values, posterior["chain"].to_numpy(), posterior["draw"].to_numpy())
 
 
-def _posterior(fit: Any) -> xr.Dataset:
+def posterior_of(fit: Any) -> xr.Dataset:
+    """The draws as a dataset with the dims chain and draw."""
+    fit = getattr(fit, "point", fit) if not isinstance(fit, xr.Dataset) else fit
     posterior = trace_group(fit, "posterior")
     if posterior is None and isinstance(fit, xr.Dataset | xr.DataTree):
         posterior = fit.to_dataset() if isinstance(fit, xr.DataTree) else fit

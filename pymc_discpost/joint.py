@@ -14,11 +14,12 @@ from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import free_inputs, reads, reapply, rebuild
+from pymc_discpost.graph.gather import pick
 from pymc_discpost.graph.inputs import Inputs
 from pymc_discpost.graph.structure import Site
 from pymc_discpost.graph.table import Table, stack_of
 from pymc_discpost.kernels import kernel_for
-from pymc_discpost.kernels.feature import Feature, restore_infinity
+from pymc_discpost.kernels.feature import Feature, log_or_impossible, restore_infinity
 from pymc_discpost.marginals import budget, elimination
 from pymc_discpost.marginals.continuous import Rule, integrate
 from pymc_discpost.marginals.enumeration import enumerate_values
@@ -139,7 +140,7 @@ class _RowDensity:
         self._memo = dict(self._values)
         for site in row.sites:
             if site is target:
-                self.terms.append(self._indexed(site.logp))
+                self.terms.append(self._indexed(self._class_term(site)))
             elif site.observed is None or (site.is_parent and self.inputs.gaps(site) is not None):
                 self._add_unknown(site)
             else:
@@ -148,6 +149,13 @@ class _RowDensity:
 
     def _indexed(self, graph: TensorVariable) -> TensorVariable:
         return rebuild([graph], self._memo, reapply)[0]
+
+    def _class_term(self, target: Site) -> TensorVariable:
+        """Its logp, without the checks where they cannot fail."""
+        op, parameters = target.distribution.op, target.distribution.parameters
+        if isinstance(op, pm.Categorical) and self.analysis.row.facts.is_simplex(parameters[0]):
+            return pick(log_or_impossible(parameters[0]), target.value)
+        return target.logp
 
     def _add_feature(self, site: Site) -> None:
         terms = self._by_kernel(site) if self.kernels else None
@@ -170,9 +178,7 @@ class _RowDensity:
         multiplied = parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
         if any(reads(parameter, differ) for parameter in multiplied):
             return None
-        training = self.analysis.table
-        labels = self.analysis.label_codes(training)
-        return kernel(Feature(site, parameters, self.inputs, training, labels))
+        return kernel(Feature(site, parameters, self.inputs, self.analysis))
 
     def _add_unknown(self, site: Site) -> None:
         seen = self.inputs.seen(site)

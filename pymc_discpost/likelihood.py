@@ -66,12 +66,14 @@ class Likelihood:
 
     def _hold(self, part: Variable, evaluate: Evaluator) -> Variable:
         value, name = evaluate(part), f"{self._prefix}_{len(self._inputs)}"
-        placeholder = part.type()
         if scipy.sparse.issparse(value):
-            self._inputs[placeholder] = pytensor.shared(value, name=name)
+            held = pytensor.shared(value, name)
         else:
-            value = np.require(value, part.dtype, ["C", "W"])
-            self._inputs[placeholder] = pytensor.shared(value, name, shape=part.type.shape)
+            # PyTensor 2 cannot differentiate a lookup of open length 1.
+            shape = value.shape if len(self.joint.inputs.table) == 1 else part.type.shape
+            held = pytensor.shared(np.require(value, part.dtype, ["C", "W"]), name, shape=shape)
+        placeholder = held.type()
+        self._inputs[placeholder] = held
         return placeholder
 
     def _labels(self, analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:

@@ -25,6 +25,14 @@ class Shares:
     log_margin: np.ndarray | None
 
 
+def all_log_shares(joint: Joint, draws: Draws) -> np.ndarray:
+    """log p(c | x) as one array of shape (classes, draws, rows)."""
+    result = np.empty((joint.varying.type.shape[1], len(draws), len(joint.inputs.table)))
+    for block in log_shares(joint, draws):
+        result[:, block.draws, block.rows] = block.log_conditional
+    return result
+
+
 def log_shares(
     joint: Joint, draws: Draws, *, margin: bool = False, progressbar: bool | None = False
 ) -> Iterator[Shares]:

@@ -17,7 +17,7 @@ from pymc_discpost.graph.edit import reads
 from pymc_discpost.graph.reading import new_table
 from pymc_discpost.graph.table import Table
 from pymc_discpost.joint import Integration, Joint, Method, build_joint
-from pymc_discpost.log_shares import log_shares
+from pymc_discpost.log_shares import all_log_shares, log_shares
 from pymc_discpost.memory import require_memory
 from pymc_discpost.rewrite import rewrite_of
 
@@ -105,7 +105,7 @@ def predict_proba(
     )
     result = np.zeros((len(draws), *shape) if keep_draws else shape)
     if len(table):
-        joint = joint_for(analysis, table, settings)
+        joint = _joint_for(analysis, table, settings)
         for block in log_shares(joint, draws, progressbar=progressbar):
             shares = np.exp(block.log_conditional)
             if keep_draws:
@@ -124,7 +124,15 @@ def predict_proba(
     return xr.DataArray(result, coords, tuple(coords), name="probability", attrs=attrs)
 
 
-def joint_for(analysis: Analysis, table: Table, integration: Integration) -> Joint:
+def log_probabilities(model: pm.Model, idata: Any, data: Mapping[str, Any]) -> np.ndarray:
+    """log p(c | x, θ) for a few new rows, of shape (classes, draws, rows)."""
+    rewrite = rewrite_of(model)
+    analysis = rewrite.analysis
+    joint = _joint_for(analysis, new_table(analysis.row, data, rewrite.table()), rewrite.integration)
+    return all_log_shares(joint, read_draws(analysis.row, idata))
+
+
+def _joint_for(analysis: Analysis, table: Table, integration: Integration) -> Joint:
     """L for these rows, unless it needs an array that only the training rows have."""
     row = analysis.row
     if row.row_number not in table.values:

@@ -18,7 +18,7 @@ from pymc_discpost.graph.reading import training_table
 from pymc_discpost.graph.structure import Column, RowModel
 from pymc_discpost.graph.support import finite_support
 from pymc_discpost.graph.table import Table
-from pymc_discpost.graph.variables import ModelParts, as_plain_tensor, take_apart
+from pymc_discpost.graph.variables import ModelParts, current_value, take_apart
 
 UNLABELLED = -1
 
@@ -83,7 +83,7 @@ def _check_target(parts: ModelParts, target: str) -> None:
             f'The target "{target}" is continuous, so it has no classes. Use a discrete '
             "distribution with finite support, such as Categorical or Bernoulli."
         )
-    containers = {p: Evaluator()(as_plain_tensor(c.live)) for p, c in parts.containers.items()}
+    containers = {p: current_value(c.live) for p, c in parts.containers.items()}
     labels = observed_value(variable, Evaluator(containers))
     if labels.ndim == 0 or labels.size != len(labels) or labels.size == 0:
         raise ModelError(

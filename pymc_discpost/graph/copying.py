@@ -8,7 +8,7 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.graph.edit import rebuild
+from pymc_discpost.graph.edit import clone, rebuild
 
 
 class Copier:
@@ -29,11 +29,7 @@ class Copier:
                 container = deepcopy(leaf.container)
                 self._copies[leaf] = type(leaf)(leaf.type, None, None, container=container)
                 self._copies[leaf].name = leaf.name
-        return rebuild(
-            [variable],
-            self._copies,
-            lambda node, inputs: node.clone_with_new_inputs(inputs, strict=False).outputs,
-        )[0]
+        return rebuild([variable], self._copies, clone)[0]
 
     def prior_model(
         self, parameters: Collection[str], potentials: Collection[str], data: Collection[str]

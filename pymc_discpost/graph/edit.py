@@ -29,6 +29,11 @@ def reapply(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The node's op on other inputs; the node itself if they are the same."""
     if all(new is old for new, old in zip(inputs, node.inputs, strict=True)):
         return node.outputs
+    return clone(node, inputs)
+
+
+def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The node's op on these inputs, always as a new node."""
     return node.clone_with_new_inputs(inputs, strict=False).outputs
 
 

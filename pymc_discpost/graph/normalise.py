@@ -118,7 +118,9 @@ class Normaliser:
             return [stable.logsumexp(first, op.axis)]
         if kind in ("Softmax", "LogSoftmax"):
             log_shares = first - stable.logsumexp(first, op.axis, keepdims=True)
-            return [pt.exp(log_shares) if kind == "Softmax" else log_shares]
+            shares = pt.exp(log_shares)
+            shares.tag.is_softmax = op.axis in (-1, first.ndim - 1, (-1,), (first.ndim - 1,))
+            return [shares if kind == "Softmax" else log_shares]
         if isinstance(op, OpFromGraph):
             memo = dict(zip(op.inner_inputs, inputs, strict=True))
             return rebuild(op.inner_outputs, memo, self._rule)

@@ -14,7 +14,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_discpost.graph.evaluate import Evaluator
-from pymc_discpost.graph.variables import ModelParts, ModelVariable, as_plain_tensor, before_casts
+from pymc_discpost.graph.variables import ModelParts, ModelVariable, before_casts, current_value
 
 _JITTER = 0.3
 # Above this many cells, arrays are known by their shape alone.
@@ -24,7 +24,7 @@ LARGEST_PROBE = 20_000_000
 def probe_point(parts: ModelParts, target: str) -> dict[Variable, Any]:
     """A value for each placeholder: the data, random labels, and random parameters."""
     rng = np.random.default_rng(0)
-    values = {p: Evaluator()(as_plain_tensor(c.live)) for p, c in parts.containers.items()}
+    values = {p: current_value(c.live) for p, c in parts.containers.items()}
     evaluate = Evaluator(values)
     for variable in parts.variables:
         if variable.observed is None:

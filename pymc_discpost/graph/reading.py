@@ -13,10 +13,9 @@ from pytensor.graph.traversal import ancestors
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.arrays import as_numbers, by_row, check_cells, fill_gaps
 from pymc_discpost.graph.edit import free_inputs, scalar_op_name
-from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.structure import Column, RowModel, Site
 from pymc_discpost.graph.table import Table
-from pymc_discpost.graph.variables import as_plain_tensor, before_casts
+from pymc_discpost.graph.variables import before_casts, current_value
 
 
 def covariates(row: RowModel) -> list[Column]:
@@ -27,10 +26,7 @@ def covariates(row: RowModel) -> list[Column]:
 
 def training_table(row: RowModel) -> Table:
     """The rows that the model holds now; all of them, if it draws minibatches."""
-    wholes = {
-        placeholder: np.asarray(Evaluator()(as_plain_tensor(container.whole)))
-        for placeholder, container in row.containers.items()
-    }
+    wholes = {p: current_value(container.whole) for p, container in row.containers.items()}
     arrays = {
         column.value: by_row(column, as_numbers(column, wholes[placeholder]))
         for placeholder, column in row.data_columns.items()
@@ -61,7 +57,7 @@ def new_table(row: RowModel, data: Mapping[str, Any], training: Table) -> Table:
         return Table(training.index, training.values, training.gaps, settings)
     arrays = {c.value: by_row(c, as_numbers(c, data[c.name])) for c in given}
     for site in row.features:  # Its container may serve elsewhere as a covariate.
-        if site.value in arrays and _leaves(site) == {site.observed}:
+        if site.value in arrays and any(site.observed is leaf for leaf in _leaves(site)):
             other = arrays.setdefault(site.observed, arrays[site.value])
             if other is not arrays[site.value] and not _same(other, arrays[site.value]):
                 raise DataError(

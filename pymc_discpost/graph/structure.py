@@ -7,6 +7,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.graph.facts import Facts
 from pymc_discpost.graph.variables import Container
 
 
@@ -89,6 +90,7 @@ class RowModel:
     row_number: TensorVariable
     n_rows: int
     total_size: int | None
+    facts: Facts
     probe: dict[Variable, np.ndarray] = field(repr=False)
 
     @property

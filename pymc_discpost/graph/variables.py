@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp
@@ -15,7 +16,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import reapply, rebuild, scalar_op_name
+from pymc_discpost.graph.edit import clone, reapply, rebuild, scalar_op_name
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.imputation import find_imputed
 
@@ -57,9 +58,20 @@ class ModelParts:
 
 def as_plain_tensor(variable: Variable) -> TensorVariable:
     """A variable of `pymc.dims` as an ordinary tensor; any other unchanged."""
-    if not hasattr(variable.type, "dims"):
+    return variable.values if hasattr(variable.type, "dims") else variable
+
+
+def current_value(data: Variable) -> np.ndarray:
+    """What a container holds now."""
+    return np.asarray(Evaluator()(lowered(data)))
+
+
+def lowered(variable: Variable) -> TensorVariable:
+    """The graph without the ops of `pymc.dims`, on the same inputs."""
+    if not any(hasattr(v.type, "dims") for v in ancestors([variable])):
         return variable
-    return rewrite_graph(variable.values, include=("lower_xtensor",))
+    [copy] = rebuild([as_plain_tensor(variable)], {}, clone)
+    return rewrite_graph(copy, include=("lower_xtensor",), clone=False)
 
 
 def take_apart(model: pm.Model) -> ModelParts:
@@ -74,16 +86,10 @@ def take_apart(model: pm.Model) -> ModelParts:
     dim_lengths = [n for n in model.dim_lengths.values() if n not in model.data_vars]
     found = _find_containers([*written, *model.potentials, *values], model, dim_lengths)
     placeholders = {v: _placeholder(v) for v in [*written, *found]}
-    memo = {v: _like(v, placeholder) for v, placeholder in placeholders.items()}
-    has_dims = any(hasattr(v.type, "dims") for v in ancestors([*written, *model.potentials]))
+    memo = {v: like(v, placeholder) for v, placeholder in placeholders.items()}
 
     def cut(variable: Variable) -> TensorVariable:
-        [result] = rebuild([variable], memo, reapply)
-        if not has_dims:
-            return result
-        tensor = result.values if hasattr(result.type, "dims") else result
-        kept = list(placeholders.values())
-        return _lowered(tensor, kept + dim_lengths)
+        return lowered(rebuild([variable], memo, reapply)[0])
 
     variables = []
     for node in toposort(written):
@@ -97,6 +103,7 @@ def take_apart(model: pm.Model) -> ModelParts:
             rv = cut(rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index])
             if isinstance(observed, Variable):
                 observed = _sparse_source(observed) if _is_sparse(observed) else cut(observed)
+            has_dims = hasattr(variable.type, "dims")
             transform = None if has_dims else model.rvs_to_transforms.get(variable)
             variables.append(
                 ModelVariable(
@@ -146,19 +153,13 @@ def _placeholder(variable: Variable) -> TensorVariable:
     return pt.tensor(variable.name, dtype=variable.type.dtype, shape=variable.type.shape)
 
 
-def _like(variable: Variable, placeholder: TensorVariable) -> Variable:
+def like(variable: Variable, placeholder: TensorVariable) -> Variable:
+    """The placeholder, with the variable's dims if it comes from `pymc.dims`."""
     if not hasattr(variable.type, "dims"):
         return placeholder
     from pytensor.xtensor import as_xtensor
 
     return as_xtensor(placeholder, dims=variable.type.dims)
-
-
-def _lowered(tensor: TensorVariable, inputs: list[Variable]) -> TensorVariable:
-    """The graph without `pymc.dims` ops, on the same inputs."""
-    memo = {variable: variable for variable in inputs}
-    [copy] = rebuild([tensor], memo, lambda node, new: node.clone_with_new_inputs(new).outputs)
-    return rewrite_graph(copy, include=("lower_xtensor",), clone=False)
 
 
 def _is_sparse(variable: Variable) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.kernels.feature import Feature, log_or_impossible, penalty, sums_to_one
+from pymc_discpost.kernels.feature import Feature
 
 # With more levels, looking each one up is cheaper than multiplying by all the zeros.
 _MOST_LEVELS = 64
@@ -19,5 +19,5 @@ def categorical(feature: Feature) -> list[TensorVariable] | None:
         return None
     value = pt.shape_padright(value)
     one_hot = pt.switch(pt.isnan(value), np.nan, pt.eq(value, np.arange(levels)))
-    invalid = pt.shape_padright(penalty(sums_to_one(p)))
-    return [feature.product(one_hot, log_or_impossible(p) + invalid)]
+    log_p, penalties = feature.log_shares(0)
+    return [feature.product(one_hot, sum(map(pt.shape_padright, penalties), log_p))]

@@ -10,15 +10,15 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import DataError
+from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.contract import contract
 from pymc_discpost.graph.gather import gather
 from pymc_discpost.graph.inputs import Inputs
 from pymc_discpost.graph.stable import safe_log, simplified_log
 from pymc_discpost.graph.structure import Site
-from pymc_discpost.graph.table import Table
 
 # Stands for log(0) inside a product, where 0 × -inf would be NaN.
-IMPOSSIBLE = -1e200
+IMPOSSIBLE = np.float64(-1e200)
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,20 @@ class Feature:
     site: Site
     parameters: tuple[TensorVariable, ...]
     inputs: Inputs
-    training: Table
-    training_labels: np.ndarray
+    analysis: Analysis
+
+    def is_positive(self, position: int) -> bool:
+        """Whether the priors keep this parameter positive, so that it needs no check."""
+        return self.analysis.row.facts.is_positive(self.site.distribution.parameters[position])
+
+    def log_shares(self, position: int) -> tuple[TensorVariable, list[TensorVariable]]:
+        """The log of a parameter that holds probabilities, and a penalty if it may not."""
+        p = self.parameters[position]
+        if self.analysis.row.facts.is_simplex(self.site.distribution.parameters[position]):
+            return log_or_impossible(p), []
+        # The tolerance is that of PyMC's own check.
+        is_valid = abs(pt.switch(p < 0, np.inf, p).sum(axis=-1) - 1) <= 1e-5 + 1e-8
+        return log_or_impossible(p), [penalty(is_valid)]
 
     def checked_value(self, is_valid: Callable[[Any], Any], expected: str) -> TensorVariable:
         """The value, once the data are known to be valid; NaN where later data are not."""
@@ -62,12 +74,14 @@ class Feature:
         rows = len(self.inputs.table)
         gaps = np.zeros((1, prod(shape)), bool) if gaps is None else gaps.reshape(rows, -1)
         gappy = np.flatnonzero(gaps.any(axis=0))
-        statistic = np.ones((rows, 1 + len(gappy)))
+        columns = np.append(0, gappy + 1)
+        statistic = np.ones((rows, len(columns)))
         statistic[:, 1:] = ~gaps[:, gappy]
+        if len(columns) == 1:  # PyTensor 2 cannot differentiate a lookup of open length 1.
+            columns, statistic = np.tile(columns, 2), np.tile(statistic / 2, 2)
         cells = flat(coefficient, shape)
         complete = (cells * self.inputs.shared(~gaps.any(axis=0), any_length=False)).sum()
-        columns = self.inputs.shared(np.append(0, gappy + 1))
-        coefficients = gather(pt.concatenate([complete[None], cells]), columns)
+        coefficients = gather(pt.concatenate([complete[None], cells]), self.inputs.shared(columns))
         return contract(self.inputs.per_row(statistic, any_length=True), coefficients)
 
 
@@ -89,12 +103,7 @@ def log_or_impossible(x: TensorVariable, complement: bool = False) -> TensorVari
 
 def penalty(is_valid: TensorVariable) -> TensorVariable:
     """Zero, or `IMPOSSIBLE` where a parameter is not valid."""
-    return pt.switch(is_valid, 0.0, np.float64(IMPOSSIBLE))
-
-
-def sums_to_one(p: TensorVariable) -> TensorVariable:
-    """Whether the last axis holds probabilities, to the tolerance of PyMC's own check."""
-    return abs(pt.switch(p < 0, np.inf, p).sum(axis=-1) - 1) <= 1e-5 + 1e-8
+    return pt.switch(is_valid, 0.0, IMPOSSIBLE)
 
 
 def restore_infinity(log_density: TensorVariable) -> TensorVariable:

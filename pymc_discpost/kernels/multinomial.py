@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from pymc_discpost.graph.contract import contract
 from pymc_discpost.graph.edit import reads
-from pymc_discpost.kernels.feature import Feature, flat, log_or_impossible, penalty, sums_to_one
+from pymc_discpost.kernels.feature import Feature, flat, penalty
 
 
 def multinomial(feature: Feature) -> list[TensorVariable] | None:
@@ -17,8 +17,7 @@ def multinomial(feature: Feature) -> list[TensorVariable] | None:
     if inputs.gaps(site) is not None:
         return None
     counts, stored = feature.checked_value(lambda x: x >= 0, "counts"), inputs.rows[site.value]
-    n, p = feature.parameters
-    log_p = log_or_impossible(p)
+    n, (log_p, penalties) = feature.parameters[0], feature.log_shares(1)
     if scipy.sparse.issparse(stored):
         stored = stored.astype("float64")
         product = contract(inputs.per_row(stored), flat(log_p, counts.type.shape))
@@ -28,7 +27,7 @@ def multinomial(feature: Feature) -> list[TensorVariable] | None:
     else:
         product = feature.product(counts, log_p)
         totals, log_factorials = counts.sum(axis=-1), pt.gammaln(counts + 1).sum(axis=-1)
-    is_valid = sums_to_one(p)
     if not reads(n, [site.value]):
-        is_valid &= pt.eq(totals, n)
-    return [product, penalty(is_valid), pt.gammaln(totals + 1) - log_factorials]
+        # Tied to the product, so that a wrong total is not dropped as common to the classes.
+        product += penalty(pt.eq(totals, n)).sum()
+    return [product, *penalties, pt.gammaln(totals + 1) - log_factorials]

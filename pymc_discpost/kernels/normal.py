@@ -15,9 +15,11 @@ def normal(feature: Feature) -> list[TensorVariable] | None:
         return None
     mu, sigma = feature.parameters
     value, mean = feature.site.value - typical, mu - typical
-    scale = pt.switch(sigma > 0, sigma, 1.0).astype("float64")
+    scale, offset = sigma.astype("float64"), -np.log(2 * np.pi) / 2
+    if not feature.is_positive(1):
+        scale, offset = pt.switch(sigma > 0, scale, 1.0), offset + penalty(sigma > 0)
     slope = mean / scale**2
-    offset = penalty(sigma > 0) - pt.log(scale) - (slope * mean + np.log(2 * np.pi)) / 2
+    offset = offset - pt.log(scale) - slope * mean / 2
     return [
         feature.product(value**2, -0.5 / scale**2),
         feature.product(value, slope),

@@ -103,7 +103,15 @@ class TableEncoding:
         Learning from the cleaned training table gives the same ``columns`` again: their kinds
         travel with it, in ``DataFrame.attrs``.
         """
-        values = self._read(table)
+        return self.from_matrix(self.to_matrix(table))
+
+    def to_matrix(self, table: Any) -> np.ndarray:
+        """Return the columns in use as one array: numbers, category codes, and NaN for gaps."""
+        return np.column_stack(list(self._read(table).values()))
+
+    def from_matrix(self, matrix: np.ndarray) -> pd.DataFrame:
+        """Return the clean table for a result of :meth:`to_matrix`."""
+        values = dict(zip(self.kinds, matrix.T, strict=True))
         for column in self.blocks.get("x_category", ()):
             codes = np.nan_to_num(values[column.name], nan=-1).astype(int)
             values[column.name] = pd.Categorical.from_codes(codes, list(column.levels))

@@ -1,0 +1,117 @@
+"""Separate a graph's form from its numbers and sizes, so that one compilation serves them all."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+import scipy.sparse
+from pymc.logprob.utils import CheckParameterValue
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.type import TensorType
+
+from pymc_discpost.graph.edit import constant, free_inputs, frontier, reapply, rebuild, substitute, with_shape
+from pymc_discpost.graph.evaluate import Evaluator
+from pymc_discpost.graph.variables import like, lowered
+
+
+@dataclass(frozen=True)
+class OpenGraph:
+    """A graph of `inputs` and `arguments`. Graphs with equal keys differ only in `values`."""
+
+    output: Variable
+    inputs: list[Variable]
+    arguments: list[Variable]
+    values: list[Any]
+    key: Hashable
+
+
+def with_known_shapes(
+    outputs: Sequence[Variable], point: Mapping[Variable, np.ndarray]
+) -> tuple[list[Variable], list[Variable]]:
+    """The outputs with every shape read at `point`, and the inputs that replace the point's."""
+    inputs = {v: pt.tensor(v.name, dtype=v.dtype, shape=np.shape(x)) for v, x in point.items()}
+    outputs = [lowered(substitute(x, {v: like(v, new) for v, new in inputs.items()})) for x in outputs]
+    evaluate = Evaluator({inputs[variable]: value for variable, value in point.items()})
+
+    def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
+        op = node.op
+        if isinstance(op, Shape | Shape_i):
+            shape = operands[0].type.shape
+            shape = np.shape(evaluate(operands[0])) if None in shape else shape
+            return [constant(shape[op.i] if isinstance(op, Shape_i) else shape, "int64")]
+        if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
+            holds = [pt.as_tensor(condition) for condition in operands[1:]]
+            return [pt.switch(pt.all(holds) if holds[1:] else holds[0], operands[0], -np.inf)]
+        return reapply(node, operands)
+
+    return rebuild(outputs, {}, rule), list(inputs.values())
+
+
+def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
+    """Make an argument of each part that no input reaches, and forget every length but 1."""
+    evaluate, nodes = Evaluator(), list(toposort([output]))
+    new_shapes = {node.inputs[1] for node in nodes if isinstance(node.op, Reshape)}
+    memo = {variable: _open(variable.dtype, variable.type.shape) for variable in inputs}
+    values = {}
+    for part in frontier([output], inputs):
+        value = evaluate(part)
+        if scipy.sparse.issparse(value):
+            memo[part] = part.type()
+        elif not isinstance(part.type, TensorType):
+            memo[part] = part.type.make_constant(value)
+        elif _is_structural(value):
+            memo[part] = constant(value, part.dtype)
+        else:
+            value = np.require(value, part.dtype, ["C", "W"])
+            memo[part] = _open(part.dtype, value.shape, keep=part in new_shapes)
+        if not isinstance(memo[part], Constant):
+            values[memo[part]] = value
+
+    def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
+        results = operands[:1] if isinstance(node.op, SpecifyShape) else node.op.make_node(*operands).outputs
+        return [
+            with_shape(new, [1 if n == 1 else None for n in old.type.shape])
+            if type(old.type) is TensorType
+            else new
+            for new, old in zip(results, node.outputs, strict=True)
+        ]
+
+    opened = [memo[variable] for variable in inputs]
+    [result] = rebuild([output], memo, rule)
+    values = {leaf: values[leaf] for leaf in free_inputs([result]) if leaf in values}
+    return OpenGraph(
+        result, opened, list(values), list(values.values()), _key(result, [*opened, *values])
+    )
+
+
+def _open(dtype: str, shape: Sequence[int | None], keep: bool = False) -> Variable:
+    return pt.tensor(dtype=dtype, shape=[n if keep or n == 1 else None for n in shape])
+
+
+def _is_structural(value: Any) -> bool:
+    """Whether this is an exponent, an axis or the like, which rewrites must be able to see."""
+    array = np.asarray(value)
+    if array.size != 1:
+        return array.size == 0
+    number = float(array.item())
+    is_size = array.dtype == np.int64 and number > 1
+    return not np.isfinite(number) or (abs(number) <= 2 and 2 * number % 1 == 0 and not is_size)
+
+
+def _key(output: Variable, leaves: list[Variable]) -> Hashable:
+    names: dict[Variable, Hashable] = {leaf: position for position, leaf in enumerate(leaves)}
+    steps: list[Hashable] = [leaf.type for leaf in leaves]
+    for node in toposort([output]):
+        operands = tuple(
+            (operand.type, repr(np.asarray(operand.data).tolist()))
+            if isinstance(operand, Constant)
+            else names[operand]
+            for operand in node.inputs
+        )
+        names |= {result: (len(steps), result.index) for result in node.outputs}
+        steps.append((node.op, operands))
+    return tuple(steps), names.get(output, output)

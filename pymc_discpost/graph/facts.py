@@ -1,0 +1,42 @@
+"""What the priors guarantee about a parameter, so that no check of it needs compiling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pymc.logprob.transforms import LogTransform, SimplexTransform
+from pytensor.graph.basic import Constant, Variable
+from pytensor.tensor.elemwise import DimShuffle
+
+from pymc_discpost.graph.edit import scalar_op_name
+from pymc_discpost.graph.gather import Gather
+from pymc_discpost.graph.stable import REARRANGING_OPS
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The transform of each parameter, by its placeholder."""
+
+    transforms: dict[Variable, object]
+
+    def is_positive(self, x: Variable) -> bool:
+        """Whether every cell is positive, wherever the priors are."""
+        if isinstance(x, Constant):
+            return bool(np.all(x.data > 0))
+        if x.owner is None:
+            return isinstance(self.transforms.get(x), LogTransform | SimplexTransform)
+        name = scalar_op_name(x)
+        if name in ("Add", "Mul", "Sqrt", "TrueDiv"):
+            return all(map(self.is_positive, x.owner.inputs))
+        is_rearranged = isinstance(x.owner.op, REARRANGING_OPS)
+        return name == "Exp" or (is_rearranged and self.is_positive(x.owner.inputs[0]))
+
+    def is_simplex(self, x: Variable) -> bool:
+        """Whether the last axis holds probabilities, wherever the priors are positive."""
+        if x.owner is None:
+            return isinstance(self.transforms.get(x), SimplexTransform)
+        op, (first, *indices) = x.owner.op, x.owner.inputs
+        if isinstance(op, DimShuffle):
+            return op.new_order[-1] == first.ndim - 1 and self.is_simplex(first)
+        if isinstance(op, Gather):
+            return len(indices) < first.ndim and self.is_simplex(first)
+        return getattr(x.tag, "is_softmax", False)

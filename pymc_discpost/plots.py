@@ -1,0 +1,207 @@
+"""Pictures of a classifier. They need Matplotlib, which is imported when one is drawn."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+from scipy import stats
+
+from pymc_discpost.compat import forest_figure
+from pymc_discpost.draws import posterior_of
+from pymc_discpost.errors import DataError
+from pymc_discpost.predict import predict_proba
+from pymc_discpost.rewrite import rewrite_of
+from pymc_discpost.scores import labelled_rows
+
+__all__ = ["calibration", "decision_boundary", "learning_curves", "posteriors"]
+
+_DRAWS_SHOWN = 200
+
+
+def _axes(ax: Any) -> Any:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def calibration(probabilities: Any, labels: Any, *, bins: int = 10, ax: Any = None) -> Any:
+    """Plot how often a class occurred against the probability it was given, on held-out rows.
+
+    With two classes the second is shown; with more, all are pooled. The bars are 90% Jeffreys
+    intervals.
+
+    Parameters
+    ----------
+    probabilities : DataArray or array, or a dict of them by name
+        As :func:`~pymc_discpost.predict_proba` returns them.
+    labels : array-like
+    bins : int, default 10
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = _axes(ax)
+    ax.plot([0, 1], [0, 1], color="grey", linestyle=":", linewidth=1)
+    named = probabilities if isinstance(probabilities, Mapping) else {None: probabilities}
+    for name, values in named.items():
+        shares, codes = labelled_rows(values, labels)
+        occurred, shown = np.eye(shares.shape[1])[codes], slice(int(shares.shape[1] == 2), None)
+        cells = pd.DataFrame({"p": shares[:, shown].ravel(), "hit": occurred[:, shown].ravel()})
+        groups = cells.groupby(np.minimum(cells["p"] * bins // 1, bins - 1))
+        mean, hits, count = groups.mean(), groups["hit"].sum(), groups.size()
+        low, high = stats.beta.interval(0.9, hits + 0.5, count - hits + 0.5)
+        bars = np.maximum([mean["hit"] - low, high - mean["hit"]], 0)
+        ax.errorbar(mean["p"], mean["hit"], bars, marker="o", elinewidth=0.8, label=name)
+    ax.set(xlabel="predicted probability", ylabel="observed frequency", title="Calibration")
+    if None not in named:
+        ax.legend()
+    return ax
+
+
+def posteriors(traces: Mapping[str, Any], var_names: Sequence[str] | None = None) -> Any:
+    """Plot several fits' parameters side by side, with ArviZ's forest plot.
+
+    Parameters
+    ----------
+    traces : dict
+        For each name, a trace or a pair ``(model, idata)``.
+    var_names : list of str, optional
+        By default, the variables that all the traces have.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    draws = {k: posterior_of(fit[1] if isinstance(fit, tuple) else fit) for k, fit in traces.items()}
+    first = next(iter(draws.values()))
+    shared = [name for name in first if all(name in other for other in draws.values())]
+    names = [var_names] if isinstance(var_names, str) else list(var_names or shared)
+    return forest_figure({name: posterior[names] for name, posterior in draws.items()})
+
+
+def decision_boundary(
+    model: pm.Model,
+    idata: Any,
+    points: Any,
+    labels: Any = None,
+    *,
+    to_data: Callable[[np.ndarray], Mapping[str, Any]] | None = None,
+    target: str | None = None,
+    resolution: int = 80,
+    ax: Any = None,
+) -> Any:
+    """Plot the likeliest class over two features, paler where it is less sure.
+
+    The solid line is the boundary. Between the dashed lines, fewer than 95% of the draws agree
+    on the likeliest class.
+
+    Parameters
+    ----------
+    model, idata, target
+        As in :func:`~pymc_discpost.predict_proba`.
+    points : array-like or DataFrame of shape (rows, 2)
+        The rows to show, which also set the range.
+    labels : array-like, optional
+        Their classes.
+    to_data : callable, optional
+        From an array of shape (n, 2) to the `data` for prediction; NaN marginalises the other
+        features. It is not needed for a model with one feature matrix of two columns.
+    resolution : int, default 80
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    from matplotlib.colors import to_rgb
+
+    ax, xy = _axes(ax), np.asarray(points, dtype=float)
+    if xy.ndim != 2 or xy.shape[1] != 2:
+        raise DataError(f"points has shape {xy.shape}; pass two columns.")
+    low, high = np.nanmin(xy, axis=0), np.nanmax(xy, axis=0)
+    x, y = np.linspace(low - (high - low) / 10, high + (high - low) / 10, resolution).T
+    grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
+    data = {_only_input(model, target): grid} if to_data is None else to_data(grid)
+    posterior = posterior_of(idata)
+    step = max(posterior.sizes["chain"] * posterior.sizes["draw"] // _DRAWS_SHOWN, 1)
+    some = posterior.isel(draw=slice(None, None, step))
+    result = predict_proba(model, some, data, target=target, keep_draws=True)
+    classes = list(result["class"].values)
+    draws = result.to_numpy().reshape(-1, resolution, resolution, len(classes))
+    mean = draws.mean(axis=0)
+    likeliest = mean.argmax(axis=-1)
+
+    colours = np.array([to_rgb(f"C{k}") for k in range(len(classes))])
+    strength = 0.45 * (mean.max(axis=-1, keepdims=True) * len(classes) - 1) / (len(classes) - 1)
+    image = 1 - strength * (1 - colours[likeliest])
+    ax.imshow(image, origin="lower", aspect="auto", extent=(x[0], x[-1], y[0], y[-1]))
+    for k in np.unique(likeliest) if np.ptp(likeliest) else ():
+        lead = mean[..., k] - np.delete(mean, k, axis=-1).max(axis=-1)
+        ax.contour(x, y, lead, [0], colors="black", linewidths=1.2)
+        agreement = (draws.argmax(axis=-1) == k).mean(axis=0)
+        if agreement.min() < 0.95 < agreement.max():
+            ax.contour(x, y, agreement, [0.95], colors="black", linewidths=0.7, linestyles="--")
+    if labels is None:
+        ax.scatter(*xy.T, color="black", s=10)
+    else:
+        uniform = result.isel(chain=0, draw=0, row=np.zeros(len(xy), int))
+        _, codes = labelled_rows(uniform, labels)
+        known = xy[~pd.isna(np.ma.asarray(labels, dtype=object).filled(np.nan))]
+        for k, name in enumerate(classes):
+            ax.scatter(*known[codes == k].T, color=colours[k], edgecolor="white", label=name)
+        ax.legend()
+    if isinstance(points, pd.DataFrame):
+        ax.set(xlabel=points.columns[0], ylabel=points.columns[1])
+    return ax
+
+
+def _only_input(model: pm.Model, target: str | None) -> str:
+    row = rewrite_of(model, target).analysis.row
+    inputs = row.features or [c for c in row.data_columns.values() if c.value.ndim == 2]
+    if len(inputs) != 1 or inputs[0].value.type.shape != (1, 2):
+        raise DataError(
+            "The model does not have exactly two features in one matrix. Pass to_data, a function "
+            "that turns points into the model's data, with NaN for the features not shown."
+        )
+    return inputs[0].name
+
+
+def learning_curves(
+    results: pd.DataFrame,
+    *,
+    x: str = "n",
+    y: str = "perplexity",
+    by: str = "method",
+    ax: Any = None,
+) -> Any:
+    """Plot a score against the training size, with a 95% t interval over the repeats.
+
+    Parameters
+    ----------
+    results : pandas.DataFrame
+        A row for each fit.
+    x, y, by : str
+        The columns that hold the size, the score and the name of the curve.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    ax = _axes(ax)
+    for name, rows in results.groupby(by, sort=False):
+        scores = rows.groupby(x)[y]
+        mean = scores.mean()
+        half = (scores.sem() * stats.t.ppf(0.975, scores.count() - 1)).fillna(0)
+        [line] = ax.plot(mean.index, mean, marker="o", label=name)
+        ax.fill_between(mean.index, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0)
+    sizes = sorted(results[x].unique())
+    ax.set(xscale="log", xlabel="training rows" if x == "n" else x, ylabel=y)
+    ax.set_xticks(sizes, [str(size) for size in sizes])
+    ax.set_xticks([], minor=True)
+    ax.legend()
+    return ax
