@@ -9,9 +9,9 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.compat import trace_group
 from pymc_discpost.draws import read_draws
 from pymc_discpost.errors import DataError
+from pymc_discpost.fitting.nuts import divergences
 from pymc_discpost.identification import prior_shares
 from pymc_discpost.joint import build_joint
 from pymc_discpost.log_shares import all_log_shares
@@ -111,13 +111,11 @@ def diagnose(model: pm.Model, idata: Any, *, target: str | None = None) -> Diagn
     cells = cells.reshape(len(draws.chains), len(draws.draws), -1)
     spread = np.ptp(cells, axis=(0, 1))
     moving = xr.Dataset({"p": (("chain", "draw", "cell"), cells[..., spread >= min(_SETTLED, spread.max())])})
-    statistics = trace_group(idata, "sample_stats")
-    has_divergences = statistics is not None and "diverging" in statistics
     return Diagnosis(
         r_hat=float(az.rhat(moving)["p"].max()) if len(draws.chains) > 1 else np.nan,
         ess_bulk=float(az.ess(moving, method="bulk")["p"].min()),
         ess_tail=float(az.ess(moving, method="tail", prob=(0.05, 0.95))["p"].min()),
-        divergences=int(idata.sample_stats["diverging"].sum()) if has_divergences else None,
+        divergences=divergences(idata),
         prior_share=prior_shares(model, rewrite, idata),
         describes_x=(rewrite.weight == 1 and rewrite.tie is None) or not analysis.row.features,
         chains=len(draws.chains),

@@ -18,10 +18,12 @@ from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.estimator import saving, stacking, storage
 from pymc_discpost.estimator.design import Design, resolve_family, without_empty_rows
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
-from pymc_discpost.fitting.nuts import Nuts
+from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.predict import log_probabilities, predict_proba
 from pymc_discpost.rewrite import rewrite_of
 from pymc_discpost.tables import encode_labels
+
+_CAREFUL_TARGETS = (0.99, 0.997, 0.999)
 
 
 class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
@@ -44,7 +46,9 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
     draws, tune : int, default 500
         For each chain.
     chains : int, default 4
-    target_accept : float, default 0.99
+    target_accept : float or "auto", default "auto"
+        "auto" starts at 0.99, or at 0.9 if the margin has any weight, and samples again with
+        smaller steps while any draw diverges, up to 0.999.
     random_state : int, RandomState or None
     progressbar : bool, default False
 
@@ -78,7 +82,7 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         draws: int = 500,
         tune: int = 500,
         chains: int = 4,
-        target_accept: float = 0.99,
+        target_accept: float | str = "auto",
         random_state: Any = None,
         progressbar: bool = False,
     ) -> None:
@@ -109,7 +113,6 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         """
         family, options = resolve_family(self.family, self.family_options)
         weights = self._candidate_weights()
-        nuts = Nuts(self.draws, self.tune, self.chains, self.target_accept, self.progressbar)
         table = _as_table(X)
         design = Design.learn(family, options, table, self.kinds)
         classes, codes = encode_labels(_as_labels(y))
@@ -119,14 +122,14 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         models = [training.model(weight) for weight in weights]
         _check_classes(models[0], classes)
-        traces = [nuts(model, rng) for model in models]
+        traces = [self._sample(*pair, rng) for pair in zip(models, weights, strict=True)]
         shares, idata = np.ones(1), traces[0]
         if len(weights) > 1:
             shares = stacking.stacking_shares(list(zip(models, traces, strict=True)))
             idata = stacking.mix(traces, shares, rng)
         self._set_state(training, dict(zip(weights, shares.tolist(), strict=True)))
         self.model_, self.idata_ = models[shares.argmax()], idata
-        if "diverging" in idata.sample_stats and (n := int(idata.sample_stats["diverging"].sum())):
+        if n := divergences(idata):
             warnings.warn(
                 f"{n} draws ended in a divergence, so the posterior may be biased. Raise "
                 "target_accept, or set generative_weight=0.05.",
@@ -208,6 +211,16 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(weight, str) or not 0 <= weight <= 1:
             raise ModelError(f'generative_weight is {weight!r}; use 0 to 1, or "auto".')
         return (float(weight),)
+
+    def _sample(self, model: Any, weight: float, rng: np.random.Generator) -> Any:
+        targets: Any = [self.target_accept]
+        if self.target_accept == "auto":
+            targets = (0.9, *_CAREFUL_TARGETS) if weight else _CAREFUL_TARGETS
+        for target in targets:
+            idata = Nuts(self.draws, self.tune, self.chains, target, self.progressbar)(model, rng)
+            if not divergences(idata):
+                break
+        return idata
 
     def _set_state(self, training: saving.Training, weights: dict[float, float]) -> None:
         names = training.design.names

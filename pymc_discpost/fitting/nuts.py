@@ -1,5 +1,6 @@
 """NUTS on a density that may have been compiled for an earlier fit."""
 
+import numbers
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -9,6 +10,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from pymc_discpost.compat import make_trace, trace_group
+from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.marginals.monte_carlo import MonteCarloAverage
 
@@ -24,6 +26,15 @@ class Nuts:
     chains: int = 4
     target_accept: float = 0.9
     progressbar: bool = False
+
+    def __post_init__(self) -> None:
+        counts = (self.draws, self.tune, self.chains)
+        is_counted = all(isinstance(n, numbers.Integral) and n > 0 for n in counts)
+        if not (is_counted and isinstance(self.target_accept, float) and 0 < self.target_accept < 1):
+            raise ModelError(
+                f"draws, tune and chains are {counts}, and target_accept is {self.target_accept!r}."
+                " Use positive integers, and a number between 0 and 1."
+            )
 
     def __call__(self, model: pm.Model, random_seed: Any = None) -> Any:
         """Sample with nutpie. Without it, or without a gradient, `pm.sample` compiles anew."""
@@ -76,6 +87,14 @@ class Nuts:
                 "sample_stats": statistics[[name for name in _STATISTICS if name in statistics]].drop_attrs(),
             }
         )
+
+
+def divergences(idata: Any) -> int | None:
+    """The number of draws that diverged, if the sampler reports it."""
+    statistics = trace_group(idata, "sample_stats")
+    if statistics is None or "diverging" not in statistics:
+        return None
+    return int(statistics["diverging"].sum())
 
 
 def has_gradient(model: pm.Model) -> bool:
