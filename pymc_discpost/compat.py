@@ -9,11 +9,11 @@ import pytensor.tensor as pt
 import xarray as xr
 from pytensor.graph.basic import Apply, Constant
 from pytensor.tensor import subtensor
-from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.type_other import NoneTypeT, SliceType
-from pytensor.tensor.variable import TensorVariable
 
 ARVIZ_0 = az.__version__.startswith("0.")
+_EIGH = pt.linalg.eigh(pt.dmatrix())[0].owner.op
+Eigh: Any = type(getattr(_EIGH, "core_op", _EIGH))
 
 
 def _subtensor_ops(*names: str) -> tuple[type, ...]:
@@ -47,16 +47,6 @@ def working_axis(node: Apply) -> int:
     if axis is None:
         axis = next(operand for operand in node.inputs if operand.type.ndim == 0).data
     return int(axis) % node.outputs[0].type.ndim
-
-
-def eigh(matrices: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
-    """Eigenvalues and eigenvectors of a stack of symmetric matrices."""
-    op = pt.linalg.eigh(pt.dmatrix())[0].owner.op
-    if not isinstance(op, Blockwise):
-        op = Blockwise(op, signature="(m,m)->(m),(m,m)")
-    values, vectors = op(matrices)
-    shape = matrices.type.shape
-    return pt.specify_shape(values, shape[:-1]), pt.specify_shape(vectors, shape)
 
 
 def make_trace(groups: Mapping[str, xr.Dataset]) -> Any:

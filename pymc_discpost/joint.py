@@ -104,7 +104,7 @@ def build_joint(
     is_monte_carlo = isinstance(rule, MonteCarlo) and bool(rule.noise)
     if is_monte_carlo:
         varying, common = rule.average(varying + common[:, None]), pt.zeros(1, "float64")
-    orders = {unknown.name: unknown.states for unknown in unknowns if unknown.is_node}
+    orders = {unknown.name: unknown.order for unknown in unknowns if unknown.order}
     return Joint(
         varying, common, row.inputs, stacks, row.paths, row.removals, orders, is_monte_carlo
     )

@@ -146,4 +146,6 @@ def _fit_all(sampler: str, quick: bool, missing: float, k: float, n: int, repeat
 def _sampler(name: str, quick: bool) -> Nuts | Metropolis:
     if name == "metropolis":
         return Metropolis(draws=50, chains=2) if quick else Metropolis()
-    return Nuts(draws=50, tune=100, chains=2) if quick else Nuts(draws=200, tune=250, chains=3)
+    # Longer paths would only wander along directions that leave the predictions unchanged.
+    nuts = Nuts(draws=150, tune=150, chains=3, max_depth=7)
+    return replace(nuts, draws=30, tune=50, chains=2) if quick else nuts

@@ -27,7 +27,6 @@ def naive_bayes(
     mean_scale: float = 0.5,
     log_sigma_scale: float = 0.3,
     level_scale: float = 1.0,
-    degrees_of_freedom: float | None = None,
 ) -> pm.Model:
     """Build a model whose columns are independent within each class.
 
@@ -57,8 +56,6 @@ def naive_bayes(
         That of the log of a number's standard deviation within a class, relative to the whole.
     level_scale : float, default 1
         That of a level's baseline logit.
-    degrees_of_freedom : float, optional
-        Make the numbers Student t, so that an outlying value cannot decide a row.
 
     Returns
     -------
@@ -79,8 +76,6 @@ def naive_bayes(
         log_sigma_scale=log_sigma_scale,
         level_scale=level_scale,
     )
-    if degrees_of_freedom is not None:
-        require_positive(degrees_of_freedom=degrees_of_freedom)
     encoding = TableEncoding.learn(features, kinds=kinds)
     blocks, data = encoding.blocks, encoding.encode(features)
     coords, codes = read_labels(labels, len(next(iter(data.values()))))
@@ -96,12 +91,7 @@ def naive_bayes(
                 dim = _COLUMN_DIMS[block]
                 scales[block] = tau * pm.HalfNormal(f"{dim}_scale", 1.0, dims=dim)
         if "x" in blocks:
-            mu, sigma = _number_parameters(blocks["x"], scales["x"], mean_scale, log_sigma_scale)
-            observation = {"observed": data["x"], "dims": ("row", "feature")}
-            if degrees_of_freedom is None:
-                pm.Normal("x", mu[c], sigma, **observation)
-            else:
-                pm.StudentT("x", degrees_of_freedom, mu=mu[c], sigma=sigma, **observation)
+            _numbers(c, data["x"], blocks["x"], scales["x"], mean_scale, log_sigma_scale)
         if (block := "x_category") in blocks:
             _categories(c, data[block], blocks[block], scales[block], level_scale)
         if (block := "x_count") in blocks:
@@ -109,15 +99,21 @@ def naive_bayes(
     return model
 
 
-def _number_parameters(
-    columns: Sequence[Column], tau: TensorVariable, mean_scale: float, log_sigma_scale: float
-) -> tuple[TensorVariable, TensorVariable]:
+def _numbers(
+    c: TensorVariable,
+    values: np.ndarray,
+    columns: Sequence[Column],
+    tau: TensorVariable,
+    mean_scale: float,
+    log_sigma_scale: float,
+) -> None:
     centre = np.array([column.centre for column in columns])
     scale = np.array([column.scale for column in columns])
     baseline = pm.Normal("baseline", 0, mean_scale, dims="feature")
     effect = pm.Normal("effect", dims=("class", "feature"))
     sigma = pm.LogNormal("sigma", 0, log_sigma_scale, dims="feature")
-    return centre + scale * (baseline + tau * effect), scale * sigma
+    mu = centre + scale * (baseline + tau * effect)
+    pm.Normal("x", mu[c], scale * sigma, observed=values, dims=("row", "feature"))
 
 
 def _categories(

@@ -26,6 +26,7 @@ class Nuts:
     chains: int = 4
     target_accept: float = 0.9
     progressbar: bool = False
+    max_depth: int = 10
 
     def __post_init__(self) -> None:
         counts = (self.draws, self.tune, self.chains)
@@ -41,6 +42,7 @@ class Nuts:
         seed = int(np.random.default_rng(random_seed).integers(2**31))
         if find_spec("nutpie") and not model.discrete_value_vars and has_gradient(model):
             return self._with_nutpie(Density(model), seed)
+        steps = {"target_accept": self.target_accept, "max_treedepth": self.max_depth}
         return pm.sample(
             self.draws,
             tune=self.tune,
@@ -50,7 +52,7 @@ class Nuts:
             random_seed=seed,
             progressbar=self.progressbar,
             compute_convergence_checks=False,
-            **({"nuts": {"target_accept": self.target_accept}} if has_gradient(model) else {}),
+            **({"nuts": steps} if has_gradient(model) else {}),
         )
 
     def _with_nutpie(self, density: Density, seed: int) -> Any:
@@ -76,6 +78,7 @@ class Nuts:
             cores=1,
             seed=seed,
             target_accept=self.target_accept,
+            maxdepth=self.max_depth,
             save_warmup=False,
             progress_bar=self.progressbar,
         )

@@ -11,7 +11,7 @@ _FEWEST_NODES = 6
 
 def fitting_cap(steps: list[Step]) -> int | None:
     """The highest order that nested integrals can afford; None if each can have its default."""
-    integrals = [step.clique for step in steps if any(u.is_node for u in step.clique)]
+    integrals = [step.clique for step in steps if any(u.order for u in step.clique)]
     for cap, limit in _LADDER:
         if all(size(clique, cap) <= limit for clique in integrals):
             return cap
@@ -26,7 +26,7 @@ def check_budget(steps: list[Step], cap: int | None = None, budget: int = BUDGET
             remedy = (
                 'Lower order=, or pass integration="monte_carlo", which is approximate and has no '
                 "gradient, so it suits prediction and Metropolis."
-                if any(unknown.is_node for unknown in step.clique)
+                if any(unknown.order for unknown in step.clique)
                 else "Let each variable depend on fewer latents, or on one Categorical latent."
             )
             raise ModelError(

@@ -90,7 +90,6 @@ def _break_sticks(site: Site, rule: Rule) -> Choice:
             for j, fraction in enumerate(fractions)
         )
     )
-    unknowns = [unknown for stick in sticks for unknown in stick.unknowns]
     log_weight = pt.add(*(stick.log_weight for stick in sticks))
-    choice = Choice(value, log_weight, sticks[0].how, unknowns)
+    choice = Choice(value, log_weight, sticks[0].how, sticks[0].unknowns)
     return _where_valid(choice, pt.all(concentration > 0, axis=-1))

@@ -26,7 +26,7 @@ class Step:
 
 def size(clique: Iterable[Unknown], cap: int | None = None) -> int:
     """The number of joint states, with at most `cap` nodes for each integral."""
-    return prod(min(u.states, cap) if u.is_node and cap else u.states for u in clique)
+    return prod(min(u.order, cap) ** u.dimensions if u.order and cap else u.states for u in clique)
 
 
 def plan(factors: list[Factor], unknowns: list[Unknown]) -> list[Step]:

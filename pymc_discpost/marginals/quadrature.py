@@ -11,8 +11,8 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 from scipy.special import logsumexp, ndtr, roots_hermitenorm
 
-from pymc_discpost.compat import eigh
 from pymc_discpost.graph.edit import constant
+from pymc_discpost.graph.eigen import eigh
 from pymc_discpost.graph.gather import gather, pick
 from pymc_discpost.marginals.unknown import Choice, Unknown, new_index
 
@@ -62,10 +62,13 @@ class Quadrature:
         count = a.type.shape[-1]
         order = self._order(_ORDER_BY_STICKS.get(count, _ORDER_FOR_MANY_STICKS))
         nodes, log_weights = (pt.moveaxis(x, -2, 0) for x in _jacobi(a, b, order))
-        how = "Gauss–Jacobi on each stick"
+        # One index for the whole grid makes one sum, and so a far smaller graph.
+        grid = Unknown(name, order**count, new_index(shape), order, count)
+        digits = [grid.index // np.int64(min(order**j, 2**62)) % order for j in range(count)]
+        how = f"integrated by Gauss–Jacobi on each stick, order {order}"
         return [
-            _from_nodes(name, shape, gather(nodes, j), gather(log_weights, j), how)
-            for j in range(count)
+            Choice(pick(gather(nodes, j), i), pick(gather(log_weights, j), i), how, [grid])
+            for j, i in enumerate(digits)
         ]
 
     def _order(self, default: int) -> int:
@@ -78,8 +81,8 @@ def _from_nodes(
     nodes, log_weights = (
         constant(x) if isinstance(x, np.ndarray) else x for x in (nodes, log_weights)
     )
-    unknown = Unknown(name, nodes.type.shape[-1], new_index(shape), is_node=True)
-    how = f"integrated by {rule}, order {unknown.states}"
+    order = nodes.type.shape[-1]
+    unknown, how = Unknown(name, order, new_index(shape), order), f"integrated by {rule}, order {order}"
     return Choice(pick(nodes, unknown.index), pick(log_weights, unknown.index), how, [unknown])
 
 

@@ -12,13 +12,15 @@ class Unknown:
     """An index with a cell for each independent choice among `states`.
 
     Where it stands for gaps, `seen` masks the cells that need no choice, and `gaps` holds the
-    opposite for every row. `is_node` says that the states are the nodes of a quadrature rule.
+    opposite for every row. For quadrature, the states are a grid of `order` nodes along each of
+    its `dimensions`.
     """
 
     name: str
     states: int
     index: TensorVariable
-    is_node: bool = False
+    order: int | None = None
+    dimensions: int = 1
     seen: TensorVariable | None = None
     gaps: np.ndarray | None = None
 

@@ -1,0 +1,17 @@
+"""Logic is tested on PyTensor's Python linker, since compiling would take most of the time."""
+
+import os
+
+import pytensor
+import pytest
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+@pytest.fixture(autouse=True)
+def python_linker(request):
+    if request.node.get_closest_marker("slow"):
+        yield
+    else:
+        with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+            yield

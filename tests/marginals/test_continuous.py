@@ -1,0 +1,130 @@
+"""Continuous latents and parents, against closed forms and SciPy's own quadrature."""
+
+from itertools import product
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import integrate, stats
+from scipy.special import gammaln, logsumexp, softmax
+from support.checks import assert_gradient, assert_matches, likelihood
+
+import pymc_discpost as dp
+
+rng = np.random.default_rng(0)
+N = 5
+Y, X, A = np.arange(N) % 2, rng.normal(size=(N, 10)), np.array([0.6, 2.5])
+HALF = np.log(0.5)
+
+
+def by_class(name="a"):
+    return pm.HalfNormal(name, shape=2)[pm.Bernoulli("c", 0.5, observed=Y)]
+
+
+@pytest.mark.parametrize(
+    ("latent", "oracle"),
+    [
+        (lambda a: pm.Normal("z", a, a), lambda a: stats.norm(a, a)),
+        (lambda a: pm.LogNormal("z", -a, 0.5), lambda a: stats.lognorm(0.5, scale=np.exp(-a))),
+        (lambda a: pm.Gamma("z", a, 3), lambda a: stats.gamma(a, scale=1 / 3)),
+        (lambda a: pm.Beta("z", a, 0.4), lambda a: stats.beta(a, 0.4)),
+        (lambda a: pm.Exponential("z", a), lambda a: stats.expon(scale=1 / a)),
+        (lambda a: pm.Uniform("z", -1, a), lambda a: stats.uniform(-1, a + 1)),
+        (lambda a: pm.Logistic("z", a, 0.5), lambda a: stats.logistic(a, 0.5)),
+        (lambda a: pm.HalfNormal("z", a), lambda a: stats.halfnorm(scale=a)),
+    ],
+)
+def test_a_scalar_latent(latent, oracle):
+    with pm.Model() as model:
+        pm.Normal("x", latent(by_class()), 0.7, observed=X[:, 0])
+
+    def integrand(quantile):
+        return stats.norm.pdf(X[:, :1], oracle(A).ppf(quantile), 0.7)
+
+    joint = HALF + np.log(integrate.quad_vec(integrand, 0, 1, epsabs=1e-9)[0])
+    assert_matches(model, {"a": A}, joint, Y, 1e-4)
+    assert_gradient(dp.discriminative(model, "c"), {"a": A})
+
+
+def test_a_gamma_rate_for_each_cell_is_negative_binomial():
+    counts = rng.poisson(2, (N, 10))
+    with pm.Model() as model:
+        pm.Poisson("x", pm.Gamma("z", by_class()[:, None], 1, shape=(N, 10)), observed=counts)
+    joint = HALF + stats.nbinom.logpmf(counts[..., None], A, 0.5).sum(axis=1)
+    assert_matches(model, {"a": A}, joint, Y, 1e-6)
+
+
+def test_nested_latents():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("z", pm.Normal("u", by_class(), 1), 1), 1, observed=X[:, 0])
+    assert_matches(model, {"a": A}, HALF + stats.norm.logpdf(X[:, :1], A, 3**0.5), Y, 1e-6)
+
+
+def test_a_gappy_mvnormal_parent_of_the_class():
+    cov, x = np.array([[1, 0.6, 0.2], [0.6, 2, 0.1], [0.2, 0.1, 1]]), X[:, :3].copy()
+    x[[0, 1, 1], [0, 1, 2]], w = np.nan, np.array([0.5, -0.4, 0.3])
+    with pm.Model() as model:
+        features = pm.MvNormal("x", np.zeros(3), cov, observed=x)
+        pm.Bernoulli("c", pm.math.invprobit(features @ pm.Normal("w", shape=3)), observed=Y)
+    joint = []
+    for row, gap in zip(x, np.isnan(x)):
+        gain = cov[gap][:, ~gap] @ np.linalg.inv(cov[~gap][:, ~gap])
+        mean = w[~gap] @ row[~gap] + w[gap] @ gain @ row[~gap]
+        variance = w[gap] @ (cov[gap][:, gap] - gain @ cov[~gap][:, gap]) @ w[gap]
+        margin = stats.multivariate_normal.logpdf(row[~gap], cov=cov[~gap][:, ~gap])
+        joint.append(margin + stats.norm.logcdf(np.array([-1, 1]) * mean / np.sqrt(1 + variance)))
+    assert_matches(model, {"w": w}, np.array(joint), Y, 1e-6)
+
+
+@pytest.mark.parametrize("topics", [2, 4])
+def test_a_dirichlet_latent_is_exact_for_short_documents(topics):
+    counts = np.array([[2, 0, 1], [0, 0, 0], [1, 1, 2], [0, 3, 0], [1, 0, 0]])
+    alpha, beta = rng.dirichlet(np.ones(topics), 2), rng.dirichlet(np.ones(3), topics)
+    joint = np.zeros((N, 2))
+    for i, row in enumerate(counts):
+        words, terms = np.repeat(np.arange(3), row), []
+        for choice in product(range(topics), repeat=len(words)):
+            used = np.bincount(np.array(choice, int), minlength=topics)
+            polya = (gammaln(alpha + used) - gammaln(alpha)).sum(axis=1) - gammaln(1 + len(words))
+            terms.append(polya + np.log(beta[list(choice), words]).sum())
+        joint[i] = HALF + logsumexp(terms, axis=0) + gammaln(row.sum() + 1) - gammaln(row + 1).sum()
+    model = dp.families.mixture_of_ldas(counts, Y, topics=topics)
+    assert_matches(model, {"pi": [0.5, 0.5], "alpha": alpha, "beta": beta}, joint, Y, order=3)
+
+
+def sharp():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("z", by_class(), 1), 0.1, observed=X[:, 0])
+    return model
+
+
+def test_integration_error_measures_the_error_and_says_when_to_raise_the_order():
+    exact = softmax(stats.norm.logpdf(X[:, :1], A, np.hypot(1, 0.1)), axis=1)
+    coarse = dp.discriminative(sharp(), "c", order=64)
+    with pytest.warns(dp.IntegrationWarning, match="order=128"):
+        error = np.abs(dp.predict_proba(coarse, {"a": A}) - exact).max()
+    measured = dp.integration_error(coarse, {"a": A})
+    assert not measured.ok
+    assert measured.probability == pytest.approx(error, rel=0.05)
+    assert dp.integration_error(dp.discriminative(sharp(), "c", order=400), {"a": A}).ok
+
+
+def ten_latents():
+    with pm.Model() as model:
+        z = pm.Normal("z", by_class()[:, None] / 10, 0.3, shape=(N, 10))
+        pm.Normal("x", z.sum(axis=1), 1, observed=X[:, 0])
+    return model
+
+
+def test_monte_carlo_is_offered_past_the_budget_and_labelled():
+    with pytest.raises(dp.ModelError, match='integration="monte_carlo"'):
+        dp.discriminative(ten_latents(), "c")
+    model = dp.discriminative(ten_latents(), "c", integration="monte_carlo")
+    exact = softmax(stats.norm.logpdf(X[:, :1], A, np.sqrt(1.9)), axis=1)
+    with pytest.warns(dp.IntegrationWarning, match="approximate"):
+        np.testing.assert_allclose(dp.predict_proba(model, {"a": A}), exact, atol=0.03)
+    assert likelihood(model, {"a": A}) == pytest.approx(np.log(exact[np.arange(N), Y]).sum(), abs=0.3)
+    assert "approximately" in str(dp.explain(model))
+    with model:
+        idata = pm.sample(5, tune=5, chains=1, step=pm.Metropolis(), progressbar=False)
+    assert np.isfinite(idata.posterior["a"]).all()
