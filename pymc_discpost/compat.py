@@ -101,6 +101,11 @@ def elpd_data(
     return utils.ELPDDataLOO(**fields)
 
 
+def compare_unrounded(results: Mapping[str, Any], method: str) -> Any:
+    """The table of `az.compare`, which ArviZ 1.x would round to the first digit of the error."""
+    return az.compare(dict(results), method=method, **({} if ARVIZ_0 else {"round_to": "none"}))
+
+
 def pointwise_elpd(result: Any) -> xr.DataArray:
     """Each row's score in the result of `elpd_data`."""
     return result["loo_i" if ARVIZ_0 else "elpd_i"]

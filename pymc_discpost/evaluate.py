@@ -12,7 +12,7 @@ import pymc as pm
 import xarray as xr
 from scipy.special import logsumexp
 
-from pymc_discpost.compat import elpd_data, psis
+from pymc_discpost.compat import compare_unrounded, elpd_data, psis
 from pymc_discpost.draws import posterior_of
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.fitting.jobs import run_jobs
@@ -206,4 +206,4 @@ def compare(
             "their scores cannot be compared."
         )
     scores = {name: _loo(rewrites[name], pairs[name][1]) for name in pairs}
-    return az.compare({name: scores.get(name, fit) for name, fit in fits.items()}, method=method)
+    return compare_unrounded({name: scores.get(name, fit) for name, fit in fits.items()}, method)

@@ -81,6 +81,8 @@ class Likelihood:
         if target not in live.sites:
             labels = (analysis.label_codes(table) + first).astype("int64")
             return pytensor.shared(labels, f"{target.name}_labels", shape=(None,))
+        if target.value not in table.gaps and (batch := live.minibatch_of(target)) is not None:
+            return batch
         labels, missing = live.raw(target)
         return pt.switch(missing, first - 1, labels).astype("int64").dimshuffle(0)
 

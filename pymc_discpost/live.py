@@ -55,10 +55,17 @@ class LiveData:
         self.settings = {p: with_shape(tensor, p.type.shape) for p, tensor in tensors.items()}
         self.sites = [s for s in row.sites if per_row and isinstance(s.observed, Variable)]
         self._columns: dict[Variable, TensorVariable] = {}
+        self._minibatches: dict[Variable, TensorVariable] = {}
         for placeholder, column in row.data_columns.items() if per_row else ():
             shape = [None if a == column.axis else n for a, n in enumerate(placeholder.type.shape)]
             tensor, block = with_shape(tensors[placeholder], shape), column.value.type.shape
+            if row.containers[placeholder].is_minibatch and tensor.ndim == 1:
+                self._minibatches[column.value] = tensors[placeholder]
             self._columns[column.value] = rows_first(tensor, column.axis, block[column.axis])
+
+    def minibatch_of(self, site: Site) -> TensorVariable | None:
+        """The site's data if it is a minibatch as it comes, which PyMC can store in a trace."""
+        return self._minibatches.get(site.observed)
 
     def raw(self, site: Site) -> tuple[TensorVariable, TensorVariable]:
         """A site's data, rows first, and where it is missing."""

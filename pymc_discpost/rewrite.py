@@ -112,7 +112,9 @@ def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> p
         pm.Potential(name, scale * log_conditional(labels, log_joint, first), model, dims)
     else:
         target = ClassGivenRow.dist(log_joint, first)
-        model.register_rv(target, name, observed=labels, dims=dims, total_size=total_size)
+        target.name = name
+        # Not through register_rv, which refuses labels that are computed from a minibatch.
+        model.make_obs_var(target, labels, dims, None, None, total_size)
     if rewrite.weight:
         if f"{name}_margin" in model.named_vars:
             raise ModelError(f'The rewrite needs the name "{name}_margin". Rename that variable.')

@@ -113,7 +113,7 @@ def test_an_ordered_target():
 
 def minibatched(x, y, size):
     with pm.Model() as model:
-        x_batch, y_batch = pm.Minibatch(x, y, batch_size=size)
+        x_batch, y_batch = pm.Minibatch(x, y.astype("int32"), batch_size=size)
         mu = pm.Normal("mu", shape=2)
         c = pm.Bernoulli("c", 0.5, observed=y_batch, total_size=len(y))
         pm.Normal("x", mu[c], 1, observed=x_batch, total_size=len(y))

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -68,6 +68,9 @@ class Design:
             names = range(table.shape[1]) if is_sparse else as_frame(table).columns
             return cls(family, options, tuple(names), None)
         encoding = TableEncoding.learn(table, kinds=kinds)
+        if family == "naive_bayes":  # So that even its draws do not depend on the columns' order.
+            by_name = sorted(encoding.columns, key=lambda column: (type(column.name).__name__, column.name))
+            encoding = replace(encoding, columns=tuple(by_name))
         return cls(family, options, encoding.names, encoding)
 
     @property

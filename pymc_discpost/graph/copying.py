@@ -2,13 +2,34 @@
 
 from collections.abc import Collection
 from copy import deepcopy
+from typing import Any
 
 import pymc as pm
+from pymc.logprob.transforms import Transform
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.graph.edit import clone, rebuild
+from pymc_discpost.graph.edit import clone, rebuild, substitute
+from pymc_discpost.graph.variables import like, lowered
+
+
+class _LoweredTransform(Transform):
+    """A transform of `pymc.dims` in ordinary ops, which PyMC can differentiate in a Potential."""
+
+    def __init__(self, transform: Any) -> None:
+        self._transform, self.name = transform, transform.name
+
+    def forward(self, value: Variable, *inputs: Variable) -> Variable:
+        return self._transform.forward(value, *inputs)
+
+    def backward(self, value: Variable, *inputs: Variable) -> Variable:
+        stand_in = value.type()
+        result = self._transform.backward(stand_in, *inputs)
+        return like(result, substitute(lowered(result), {stand_in: value}))
+
+    def log_jac_det(self, value: Variable, *inputs: Variable) -> Variable:
+        return self._transform.log_jac_det(value, *inputs)
 
 
 class Copier:
@@ -44,13 +65,15 @@ class Copier:
                 model.register_data_var(self(container), dims=dims.get(container.name))
         for rv in source.free_RVs:
             if rv.name in parameters:
-                initval = source.rvs_to_initial_values.get(rv)
+                initval, transform = source.rvs_to_initial_values.get(rv), source.rvs_to_transforms[rv]
+                if transform is not None and hasattr(rv.type, "dims"):
+                    transform = _LoweredTransform(transform)
                 model.register_rv(
                     self(rv),
                     rv.name,
                     dims=dims.get(rv.name),
                     default_transform=None,
-                    transform=source.rvs_to_transforms[rv],
+                    transform=transform,
                     initval=self(initval) if isinstance(initval, Variable) else initval,
                 )
         removed = {rv for rv in source.free_RVs if rv.name not in parameters}

@@ -112,7 +112,10 @@ class Discovery:
                 "Add it to latents=[...], or leave latents out."
             )
         if value not in self.slicer.inputs:
-            raise coupled(name, "one value of it is shared by several rows")
+            # It passes through an op that has no rule; the next trace tests this guess.
+            if self.n not in value.type.shape:
+                raise coupled(name, "one value of it is shared by several rows")
+            self.slicer.inputs[value] = value.type.shape.index(self.n)
 
     def _trace(self, name: str, written: TensorVariable) -> bool:
         term, per_row = self.normalise(written), self.per_row

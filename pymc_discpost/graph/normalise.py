@@ -15,14 +15,14 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor
+from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat import INDEXING_OPS, SCATTER_OPS, index_tuple
+from pymc_discpost.compat import INDEXING_OPS, SCATTER_OPS, index_tuple, working_axis
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph import stable
 from pymc_discpost.graph.edit import (
@@ -110,6 +110,10 @@ class Normaliser:
             return [pt.alloc(constant(0, op.dtype), *(int(self._fixed(n)) for n in inputs))]
         if isinstance(op, Nonzero):
             return [constant(index) for index in np.nonzero(self._fixed(first))]
+        if isinstance(op, Split):
+            before, ends = (slice(None),) * working_axis(node), np.cumsum(self._fixed(inputs[-1]))
+            bounds = map(slice, [0, *ends], ends)
+            return [self._index(first, (*before, entry)) for entry in bounds]
         if isinstance(op, INDEXING_OPS):
             return [fold(self._index(first, index_tuple(op, inputs[1:])))]
         if isinstance(op, SCATTER_OPS) and (hot := _one_cell_a_row(op, inputs)) is not None:

@@ -37,7 +37,7 @@ def with_own_totals(
     if not isinstance(node.op, pm.Multinomial | pm.DirichletMultinomial) or data is None:
         return variable
     n = node.op.dist_params(node)[0]
-    if reads(n, random) or np.ma.is_masked(data) or (n.owner and _is_broadcast_scalar(n)):
+    if reads(n, random) or np.ma.is_masked(data) or _is_one_number(n):
         return variable
     counts = data if scipy.sparse.issparse(data) else evaluate(variable.placeholder)
     totals = np.asarray(counts.sum(axis=-1)).reshape(counts.shape[:-1])
@@ -47,8 +47,9 @@ def with_own_totals(
     return replace(variable, rv=reapply(node, inputs)[variable.rv.index])
 
 
-def _is_broadcast_scalar(variable: Variable) -> bool:
-    return isinstance(variable.owner.op, DimShuffle) and variable.owner.inputs[0].ndim == 0
+def _is_one_number(variable: Variable) -> bool:
+    is_padded = variable.owner and isinstance(variable.owner.op, DimShuffle)
+    return (variable.owner.inputs[0] if is_padded else variable).ndim == 0
 
 
 def summands(term: TensorVariable, per_row: Collection[Variable]) -> Iterator[TensorVariable]:

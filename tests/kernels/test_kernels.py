@@ -40,7 +40,7 @@ def test_a_kernel_equals_the_general_path(name, seed, monkeypatch):
     point = {"a": rng.normal(size=shape), "b": rng.normal(size=shape)}
     with pm.Model() as model:
         c = pm.DiscreteUniform("c", 0, classes - 1, observed=rng.integers(classes, size=n))
-        z = pm.Bernoulli("z", 0.3, shape=n) if seed == 2 else 0
+        z = pm.Bernoulli("z", 0.3, shape=(n,)) if seed == 2 else 0
         feature(pm.Normal("a", shape=shape)[c, z], pm.Normal("b", shape=shape)[c, z], x)
 
     def evaluate(path):

@@ -100,9 +100,9 @@ def sharp():
 
 def test_integration_error_measures_the_error_and_says_when_to_raise_the_order():
     exact = softmax(stats.norm.logpdf(X[:, :1], A, np.hypot(1, 0.1)), axis=1)
-    coarse = dp.discriminative(sharp(), "c", order=64)
-    with pytest.warns(dp.IntegrationWarning, match="order=128"):
-        error = np.abs(dp.predict_proba(coarse, {"a": A}) - exact).max()
+    coarse = dp.discriminative(sharp(), "c", order=50)
+    with pytest.warns(dp.IntegrationWarning, match="order=100"):
+        error = np.abs(dp.predict_proba(coarse, {"a": A}).values - exact).max()
     measured = dp.integration_error(coarse, {"a": A})
     assert not measured.ok
     assert measured.probability == pytest.approx(error, rel=0.05)

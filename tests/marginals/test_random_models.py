@@ -34,7 +34,7 @@ def test_against_the_sum_over_every_assignment(seed):
             table = pm.Dirichlet(f"p{i}", np.ones_like(point[f"p{i}"]))
             p = table[tuple(nodes[j] for j in parents[i])] if parents[i] else table
             name = "c" if i == target else f"v{i}"
-            nodes.append(pm.Categorical(name, p, observed=data[i], shape=n))
+            nodes.append(pm.Categorical(name, p, observed=data[i], shape=(n,)))
         mean = pm.Normal("mu", shape=point["mu"].shape)[tuple(nodes[j] for j in leaf_parents)]
         pm.Normal("x", pt.transpose(mean) if is_transposed else mean, observed=x.T if is_transposed else x)
         latents = [node.name for node, values in zip(nodes, data) if values is None]

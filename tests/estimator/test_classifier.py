@@ -1,0 +1,149 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import scipy.sparse
+from scipy.special import logit
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import check_estimator
+
+import pymc_discpost as dp
+from pymc_discpost import DiscriminativeClassifier
+from pymc_discpost.estimator import stacking
+
+pytestmark = pytest.mark.usefixtures("near_the_mode")
+
+
+def fitted(X, y, family="naive_bayes", **settings):
+    return DiscriminativeClassifier(family, random_state=0, **settings).fit(X, y)
+
+
+def test_it_learns_from_a_raw_table(table):
+    X, y = table
+    classifier = fitted(X, y)
+    assert classifier.classes_.tolist() == ["ill", "well"]
+    assert classifier.feature_names_in_.tolist() == list(X)
+    assert classifier.score(X, y) > 0.75
+    np.testing.assert_allclose(classifier.predict_proba(X.iloc[4]), classifier.predict_proba(X)[[4]])
+
+
+VARIANTS = {
+    "nullable": lambda X: X.convert_dtypes(),
+    "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "category": lambda X: X.astype({"colour": "category"}),
+    "reordered": lambda X: X[X.columns[::-1]],
+    "repeated index": lambda X: X.set_axis([0] * len(X)),
+    "spaces and case": lambda X: X.assign(colour=X["colour"].where(X.index < 9, " " + X["colour"].str.upper())),
+    "useless columns": lambda X: X.assign(same=1, empty=np.nan),
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_a_table_as_people_have_it_gives_the_clean_result(table, name):
+    X, y = table
+    messy = VARIANTS[name](X)
+    np.testing.assert_allclose(fitted(messy, y).predict_proba(messy), fitted(X, y).predict_proba(X))
+
+
+def test_empty_rows_change_nothing(table):
+    X, y = table
+    padded = fitted(X.reindex(range(43)), [*y, None, None, None])
+    np.testing.assert_allclose(padded.predict_proba(X), fitted(X, y).predict_proba(X))
+
+
+def test_an_unseen_category_is_a_gap(table):
+    X, y = table
+    classifier = fitted(X, y)
+    with pytest.warns(UserWarning, match="'colour' holds.*purple"):
+        unseen = classifier.predict_proba(X.assign(colour="purple"))
+    np.testing.assert_allclose(unseen, classifier.predict_proba(X.assign(colour=None)))
+    with pytest.raises(dp.DataError, match="'age' is missing"):
+        classifier.predict(X.drop(columns="age"))
+
+
+def test_the_contributions_add_up_to_the_log_odds(table):
+    X, y = table
+    classifier = fitted(X, y)
+    explanation = classifier.explain(X.iloc[3], between=("ill", "well"))
+    data = dp.families.TableEncoding.learn(X).encode(X.iloc[[3]])
+    draws = dp.predict_proba(classifier.model_, classifier.idata_, data, keep_draws=True)[..., 0]
+    assert explanation.contributions["mean"].sum() == pytest.approx(logit(draws.values).mean())
+    assert explanation.contributions.loc["age", "mean"] == pytest.approx(0)
+    assert "(interactions)" not in explanation.contributions.index
+    np.testing.assert_allclose(explanation.probabilities.iloc[0, 1:], draws.quantile([0.05, 0.95]))
+
+
+def own_family(x, y, scale=1.0):
+    with pm.Model() as model:
+        mu = pm.Normal("mu", 0, scale, shape=(y.max() + 1, x.shape[1]))
+        pm.Laplace("x", mu[pm.Bernoulli("c", 0.5, observed=y)], 1, observed=x)
+    return model
+
+
+@pytest.mark.parametrize("family", ["gaussian_classes", dp.families.logistic_regression, own_family])
+def test_other_families(table, family):
+    X, y = table[0][["age", "weight"]], table[1]
+    classifier = pickle.loads(pickle.dumps(fitted(X, y, family)))
+    assert classifier.score(X, y) > 0.7
+    has_interactions = "(interactions)" in classifier.explain(X.iloc[0]).contributions.index
+    assert has_interactions == (family == "gaussian_classes")
+
+
+def test_sparse_documents():
+    y = np.arange(30) % 2
+    counts = np.random.default_rng(0).poisson(np.array([[3, 1, 0.2], [0.2, 1, 3]])[y])
+    classifier = fitted(scipy.sparse.csr_array(counts), y, "mixture_of_unigrams")
+    assert classifier.score(counts, y) > 0.85
+
+
+def test_auto_mixes_the_draws_of_its_candidates(table):
+    classifier = fitted(*table, generative_weight="auto")
+    assert list(classifier.weights_) == [0, 0.1, 1]
+    assert sum(classifier.weights_.values()) == pytest.approx(1)
+    assert classifier.idata_.posterior.sizes["draw"] == 30
+    with pytest.raises(dp.DataError, match="mixture of several fits"):
+        dp.loo(classifier.model_, classifier.idata_)
+
+
+def test_stacking_follows_the_fit_that_predicts_best(monkeypatch):
+    monkeypatch.setattr(stacking, "loo", lambda p: dict.fromkeys(["loo_i", "elpd_i"], np.log([p] * 200)))
+    assert stacking.stacking_shares([(0.5,), (0.5,), (0.9,)])[2] > 0.9
+
+
+def test_pipelines_and_searches(table):
+    X, y = table
+    pipeline = make_pipeline(FunctionTransformer(), DiscriminativeClassifier(random_state=0))
+    assert cross_val_score(pipeline, X, y, cv=2, error_score="raise").mean() > 0.6
+    grid = {"generative_weight": [0.0, 1.0]}
+    search = GridSearchCV(pipeline[-1], grid, cv=2, scoring="neg_log_loss", error_score="raise")
+    assert search.fit(X, y).best_score_ > -0.7
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"family": "tree"}, {"family_options": {"depth": 1}}, {"generative_weight": 2}, {"draws": 0}],
+)
+def test_bad_settings(table, settings):
+    with pytest.raises(dp.ModelError):
+        DiscriminativeClassifier(**settings).fit(*table)
+
+
+def test_what_is_ambiguous_names_its_column(table):
+    X, y = table
+    with pytest.raises(dp.DataError, match=r"'weight' holds '\?'"):
+        fitted(X.assign(weight=X["weight"].astype(object).where(X.index > 0, "?")), y)
+    with pytest.raises(dp.DataError, match="'seen' holds dates"):
+        fitted(X.assign(seen=pd.date_range("2020", periods=len(X))), y)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_scikit_learns_checks(monkeypatch):
+    monkeypatch.undo()  # With the real sampler.
+    settings = {"draws": 25, "tune": 40, "chains": 1, "target_accept": 0.6}
+    results = check_estimator(DiscriminativeClassifier(**settings), on_fail=None)
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}

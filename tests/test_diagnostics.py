@@ -1,0 +1,60 @@
+import numpy as np
+import pymc as pm
+import pytest
+from support import grid
+from support.checks import trace_of
+from support.zoo import CASES
+
+import pymc_discpost as dp
+
+rng = np.random.default_rng(0)
+
+
+def test_what_the_conditional_leaves_at_its_prior_is_listed():
+    with grid.model() as model:
+        pm.Normal("unrelated", pm.Normal("level"), 1, observed=grid.X)
+    idata = trace_of(mu=grid.exact_draws(0.0), level=rng.normal(size=(4, 1000)))
+    diagnosis = dp.diagnose(dp.discriminative(model, "c"), idata)
+    assert diagnosis.converged
+    assert diagnosis.at_prior == ["level"]
+    assert "θ no longer describes x" in str(diagnosis)
+
+
+def test_the_standard_posterior_still_describes_x():
+    diagnosis = dp.diagnose(grid.model(), trace_of(mu=grid.exact_draws(1.0)), target="c")
+    assert diagnosis.describes_x
+    assert diagnosis.ess_bulk == pytest.approx(4000, rel=0.2)
+    assert not diagnosis.at_prior
+
+
+def test_chains_that_disagree_on_the_predictions_are_caught():
+    draws = grid.exact_draws(0.0)
+    draws[0] += [0, 1]
+    diagnosis = dp.diagnose(dp.discriminative(grid.model(), "c"), trace_of(mu=draws))
+    assert diagnosis.r_hat > 1.1
+    assert "Not converged" in str(diagnosis)
+
+
+def test_components_that_swapped_places_are_no_fault():
+    mu, w = rng.normal([[-2, 2]] * 3, 0.1, (2, 500, 3, 2)), np.full((2, 500, 3, 2), 0.5)
+    mu[1] = mu[1, ..., ::-1]
+    idata = trace_of(mu=mu, w=w, pi=rng.dirichlet([20] * 3, (2, 500)))
+    assert dp.diagnose(CASES["latent_below_class"]().model, idata, target="c").r_hat < 1.02
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("nan_features", ("gaps", "x", "6 of 28 cells", "their terms dropped")),
+        ("nan_labels", ("gaps", "c", "2 of 7 cells", "unlabelled: only their margin counts")),
+        ("nan_discrete_parent", ("gaps", "x1", "2 of 7 cells", "summed over 2 values")),
+        ("continuous_latent", ("latent", "z", "Normal", "integrated by normal scores, order 128")),
+        ("covariate_in_class_prior", ("covariate", "w", "pm.Data, 3 a row", "conditioned on")),
+        ("censored", ("feature", "x", "Censored", "general path")),
+        ("potential_on_parameters", ("prior", "shrink", "Potential", "kept")),
+    ],
+)
+def test_explain(name, finding):
+    explanation = dp.explain(CASES[name]().model, "c")
+    assert finding in explanation.findings
+    assert f">{finding[3]}</td>" in explanation._repr_html_()
