@@ -46,7 +46,10 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
         rewritten, target_accept = rewrite(model, "c"), 0.9 if name == "standard" else 0.99
         nuts = Nuts(options.draws, options.draws, 2, target_accept, progressbar=True)
         idata = nuts(rewritten, options.seed)
-        shares, diagnosis = dp.predict_proba(rewritten, idata, new_rows), dp.diagnose(rewritten, idata)
+        shares, diagnosis = (
+            dp.predict_proba(rewritten, idata, new_rows),
+            dp.diagnose(rewritten, idata),
+        )
         is_right = shares.idxmax("class").to_numpy() == species[test].to_numpy()
         columns[name] = {
             "held-out perplexity": f"{dp.perplexity(shares, species[test]):.3f}",

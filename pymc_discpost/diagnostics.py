@@ -9,13 +9,13 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.draws import read_draws
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.nuts import divergences
 from pymc_discpost.identification import prior_shares
-from pymc_discpost.joint import build_joint
-from pymc_discpost.log_shares import all_log_shares
-from pymc_discpost.rewrite import rewrite_of
+from pymc_discpost.joint.draws import read_draws
+from pymc_discpost.joint.log_shares import all_log_shares
+from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.rewriting.rewrite import rewrite_of
 
 _GOOD_RHAT = 1.01
 _GOOD_ESS_PER_CHAIN = 100
@@ -110,7 +110,9 @@ def diagnose(model: pm.Model, idata: Any, *, target: str | None = None) -> Diagn
     cells = shares[..., 1:] if shares.shape[-1] == 2 else shares
     cells = cells.reshape(len(draws.chains), len(draws.draws), -1)
     spread = np.ptp(cells, axis=(0, 1))
-    moving = xr.Dataset({"p": (("chain", "draw", "cell"), cells[..., spread >= min(_SETTLED, spread.max())])})
+    moving = xr.Dataset(
+        {"p": (("chain", "draw", "cell"), cells[..., spread >= min(_SETTLED, spread.max())])}
+    )
     return Diagnosis(
         r_hat=float(az.rhat(moving)["p"].max()) if len(draws.chains) > 1 else np.nan,
         ess_bulk=float(az.ess(moving, method="bulk")["p"].min()),

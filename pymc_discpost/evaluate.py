@@ -13,12 +13,12 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from pymc_discpost.compat import compare_unrounded, elpd_data, psis
-from pymc_discpost.draws import posterior_of
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.fitting.jobs import run_jobs
 from pymc_discpost.fitting.nuts import Nuts
+from pymc_discpost.joint.draws import posterior_of
 from pymc_discpost.pointwise import row_terms
-from pymc_discpost.rewrite import Rewrite, assemble, known_target, rewrite_of
+from pymc_discpost.rewriting.rewrite import Rewrite, assemble, known_target, rewrite_of
 
 # Log weights within this range have no tail to fit: any k would describe rounding.
 _EVEN_WEIGHTS = 0.1
@@ -195,7 +195,9 @@ def compare(
             raise DataError(f'"{name}" is a {type(fits[name]).__name__}; pass (model, idata).')
     usual = target or next(filter(None, (known_target(model) for model, _ in pairs.values())), None)
     rewrites = {
-        name: rewrite_of(model, known_target(model) or (usual if usual in model.named_vars else target))
+        name: rewrite_of(
+            model, known_target(model) or (usual if usual in model.named_vars else target)
+        )
         for name, (model, _) in pairs.items()
     }
     labels = {name: r.analysis.label_codes(r.table()) for name, r in rewrites.items()}

@@ -10,8 +10,8 @@ import pymc as pm
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.graph.reading import covariates
 from pymc_discpost.graph.structure import Column
-from pymc_discpost.joint import Integration, Method, build_joint
-from pymc_discpost.rewrite import Rewrite, known_target, read_plain, rewrite_of
+from pymc_discpost.joint.matrix import Integration, Method, build_joint
+from pymc_discpost.rewriting.rewrite import Rewrite, known_target, read_plain, rewrite_of
 
 
 class Finding(NamedTuple):
@@ -96,10 +96,15 @@ def _findings(rewrite: Rewrite) -> Iterator[Finding]:
     row, joint = analysis.row, build_joint(analysis, table, rewrite.integration)
     target, classes = row.target, ", ".join(map(str, analysis.class_names))
     yield Finding(
-        "target", target.name, f"{target.distribution.name}, {len(table)} rows", f"classes {classes}"
+        "target",
+        target.name,
+        f"{target.distribution.name}, {len(table)} rows",
+        f"classes {classes}",
     )
     for site in row.features:
-        yield Finding("feature", site.name, site.distribution.name + _cells(site), joint.paths[site.name])
+        yield Finding(
+            "feature", site.name, site.distribution.name + _cells(site), joint.paths[site.name]
+        )
     for name in row.potentials:
         yield Finding("feature", name, "Potential", "general path")
     for column in covariates(row):
@@ -108,7 +113,9 @@ def _findings(rewrite: Rewrite) -> Iterator[Finding]:
         if reads(term, [row.row_number]):
             yield Finding("covariate", f"in {name}", "plain array", "training rows only")
     for site in row.latents:
-        yield Finding("latent", site.name, site.distribution.name + _cells(site), joint.removals[site.name])
+        yield Finding(
+            "latent", site.name, site.distribution.name + _cells(site), joint.removals[site.name]
+        )
     for site in row.sites:
         if (gaps := table.gaps.get(site.value)) is not None:
             how = joint.removals.get(site.name, "unlabelled: only their margin counts")

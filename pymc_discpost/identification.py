@@ -7,12 +7,12 @@ import pandas as pd
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.draws import posterior_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.variables import lowered
-from pymc_discpost.joint import build_joint
-from pymc_discpost.rewrite import Rewrite
+from pymc_discpost.joint.draws import posterior_of
+from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.rewriting.rewrite import Rewrite
 
 _PRIOR_DRAWS = 400
 
@@ -43,7 +43,9 @@ def prior_shares(model: pm.Model, rewrite: Rewrite, idata: Any) -> pd.Series:
 
 
 def _centre_and_spread(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    low, centre, high = np.quantile(draws.reshape(len(draws), -1).astype(float), [0.16, 0.5, 0.84], 0)
+    low, centre, high = np.quantile(
+        draws.reshape(len(draws), -1).astype(float), [0.16, 0.5, 0.84], 0
+    )
     return centre, (high - low) / 2
 
 

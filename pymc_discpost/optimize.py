@@ -12,7 +12,7 @@ from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import has_gradient
 from pymc_discpost.predict import predict_proba
-from pymc_discpost.rewrite import assemble, rewrite_of
+from pymc_discpost.rewriting.rewrite import assemble, rewrite_of
 
 # The search stops at each of these gradients in turn. A finite optimum has stopped moving by
 # the first; one at infinity moves as far again for each factor.
@@ -115,7 +115,9 @@ def conditional_ml(
     density = Density(fitted, fitted.logp(None if prior else terms, jacobian=False))
 
     rng = np.random.default_rng(random_seed)
-    searches = [_climb(density, density.jittered_start(rng), max_iterations) for _ in range(restarts)]
+    searches = [
+        _climb(density, density.jittered_start(rng), max_iterations) for _ in range(restarts)
+    ]
     best = max(searches, key=lambda search: search.values[1])
     stages = density.constrained(np.stack(best.positions)[None])
     is_conditional_ml = likelihood == "conditional" and not prior
@@ -174,7 +176,10 @@ def _keeps_rising(density: Density, search: _Search) -> bool:
 
 def _has_collapsed(density: Density, position: np.ndarray) -> bool:
     moved = np.abs(position - density.start)
-    return bool(np.any(moved[density.is_transformed] > _COLLAPSED) and np.abs(density(position)[1]).max() > _ROUGH)
+    return bool(
+        np.any(moved[density.is_transformed] > _COLLAPSED)
+        and np.abs(density(position)[1]).max() > _ROUGH
+    )
 
 
 def _log_odds_diverge(model: pm.Model, stages: Any) -> bool:

@@ -9,10 +9,10 @@ import pymc as pm
 from scipy import stats
 
 from pymc_discpost.compat import forest_figure
-from pymc_discpost.draws import posterior_of
 from pymc_discpost.errors import DataError
+from pymc_discpost.joint.draws import posterior_of
 from pymc_discpost.predict import predict_proba
-from pymc_discpost.rewrite import rewrite_of
+from pymc_discpost.rewriting.rewrite import rewrite_of
 from pymc_discpost.scores import labelled_rows
 
 __all__ = ["calibration", "decision_boundary", "learning_curves", "posteriors"]
@@ -76,7 +76,9 @@ def posteriors(traces: Mapping[str, Any], var_names: Sequence[str] | None = None
     -------
     matplotlib.figure.Figure
     """
-    draws = {k: posterior_of(fit[1] if isinstance(fit, tuple) else fit) for k, fit in traces.items()}
+    draws = {
+        k: posterior_of(fit[1] if isinstance(fit, tuple) else fit) for k, fit in traces.items()
+    }
     first = next(iter(draws.values()))
     shared = [name for name in first if all(name in other for other in draws.values())]
     names = [var_names] if isinstance(var_names, str) else list(var_names or shared)
@@ -161,7 +163,9 @@ def decision_boundary(
 
 def _only_input(model: pm.Model, target: str | None) -> str:
     row = rewrite_of(model, target).analysis.row
-    inputs = row.features or [c for c in row.data_columns.values() if c.value.ndim == 2]
+    inputs: Sequence[Any] = row.features or [
+        c for c in row.data_columns.values() if c.value.ndim == 2
+    ]
     if len(inputs) != 1 or inputs[0].value.type.shape != (1, 2):
         raise DataError(
             "The model does not have exactly two features in one matrix. Pass to_data, a function "
@@ -198,7 +202,9 @@ def learning_curves(
         mean = scores.mean()
         half = (scores.sem() * stats.t.ppf(0.975, scores.count() - 1)).fillna(0)
         [line] = ax.plot(mean.index, mean, marker="o", label=name)
-        ax.fill_between(mean.index, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0)
+        ax.fill_between(
+            mean.index, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0
+        )
     sizes = sorted(results[x].unique())
     ax.set(xscale="log", xlabel="training rows" if x == "n" else x, ylabel=y)
     ax.set_xticks(sizes, [str(size) for size in sizes])

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from pymc_discpost.coupling import margin_name
-from pymc_discpost.draws import Draws, read_draws
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.table import Table
-from pymc_discpost.joint import build_joint
-from pymc_discpost.log_shares import log_shares
+from pymc_discpost.joint.draws import Draws, read_draws
+from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.matrix import build_joint
 from pymc_discpost.memory import require_memory
-from pymc_discpost.rewrite import Rewrite
+from pymc_discpost.rewriting.coupling import margin_name
+from pymc_discpost.rewriting.rewrite import Rewrite
 
 
 def row_terms(rewrite: Rewrite, table: Table, idata: Any) -> tuple[Draws, np.ndarray, np.ndarray]:

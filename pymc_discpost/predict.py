@@ -10,16 +10,16 @@ import pymc as pm
 import xarray as xr
 
 from pymc_discpost.accuracy import PROBABILITY_TOLERANCE, measure_error
-from pymc_discpost.draws import Draws, read_draws
 from pymc_discpost.errors import DataError, IntegrationWarning
 from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.edit import reads
 from pymc_discpost.graph.reading import new_table
 from pymc_discpost.graph.table import Table
-from pymc_discpost.joint import Integration, Joint, Method, build_joint
-from pymc_discpost.log_shares import all_log_shares, log_shares
+from pymc_discpost.joint.draws import Draws, read_draws
+from pymc_discpost.joint.log_shares import all_log_shares, log_shares
+from pymc_discpost.joint.matrix import Integration, Joint, Method, build_joint
 from pymc_discpost.memory import require_memory
-from pymc_discpost.rewrite import rewrite_of
+from pymc_discpost.rewriting.rewrite import rewrite_of
 
 _DRAWS_CHECKED = 3
 _ROWS_CHECKED = 50
@@ -103,7 +103,7 @@ def predict_proba(
         "Leave keep_draws off, thin the draws, or predict fewer rows at a time.",
         DataError,
     )
-    result = np.zeros((len(draws), *shape) if keep_draws else shape)
+    result: np.ndarray = np.zeros((len(draws), *shape) if keep_draws else shape)
     if len(table):
         joint = _joint_for(analysis, table, settings)
         for block in log_shares(joint, draws, progressbar=progressbar):
@@ -128,7 +128,9 @@ def log_probabilities(model: pm.Model, idata: Any, data: Mapping[str, Any]) -> n
     """log p(c | x, θ) for a few new rows, of shape (classes, draws, rows)."""
     rewrite = rewrite_of(model)
     analysis = rewrite.analysis
-    joint = _joint_for(analysis, new_table(analysis.row, data, rewrite.table()), rewrite.integration)
+    joint = _joint_for(
+        analysis, new_table(analysis.row, data, rewrite.table()), rewrite.integration
+    )
     return all_log_shares(joint, read_draws(analysis.row, idata))
 
 
@@ -157,7 +159,9 @@ def _warn_if_inexact(
         gaps = sum((mask.reshape(len(table), -1).sum(axis=1) for mask in table.gaps.values()), 0)
         spread = np.linspace(0, len(table) - 1, _ROWS_CHECKED, dtype=int)
         rows = np.union1d(spread, np.argsort(gaps + np.zeros(len(table)))[-_ROWS_CHECKED:])
-        error = measure_error(analysis, table.take(rows), integration, draws.thinned(_DRAWS_CHECKED))
+        error = measure_error(
+            analysis, table.take(rows), integration, draws.thinned(_DRAWS_CHECKED)
+        )
         if error.probability > PROBABILITY_TOLERANCE:
             message = f"The quadrature is not accurate for these rows. {error}"
     if message:

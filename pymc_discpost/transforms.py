@@ -7,8 +7,8 @@ import numpy as np
 import pymc as pm
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.joint import Integration, Method
-from pymc_discpost.rewrite import assemble, read_plain
+from pymc_discpost.joint.matrix import Integration, Method
+from pymc_discpost.rewriting.rewrite import assemble, read_plain
 
 
 def discriminative(

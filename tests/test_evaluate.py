@@ -19,7 +19,9 @@ def fit(weight):
 
 @pytest.mark.parametrize("weight", [0.0, 0.3, 1.0])
 def test_loo_matches_exact_refits(weight):
-    np.testing.assert_allclose(pointwise_elpd(dp.loo(*fit(weight))), grid.exact_loo(weight), atol=0.04)
+    np.testing.assert_allclose(
+        pointwise_elpd(dp.loo(*fit(weight))), grid.exact_loo(weight), atol=0.04
+    )
 
 
 def test_loo_of_a_plain_generative_model():
@@ -32,14 +34,19 @@ def test_loo_of_a_coupled_fit():
     rng, scale = np.random.default_rng(0), 0.5
     coarse = np.flatnonzero((np.abs(grid.GRID * 4 % 1) < 1e-9).all(axis=1))
     points, conditional, margin = grid.GRID[coarse], grid.CONDITIONAL[coarse], grid.MARGIN[coarse]
-    prior = stats.norm.logpdf(points[:, None], points, scale).sum(-1) + stats.norm.logpdf(points).sum(1)[:, None]
+    prior = (
+        stats.norm.logpdf(points[:, None], points, scale).sum(-1)
+        + stats.norm.logpdf(points).sum(1)[:, None]
+    )
 
     def posterior(rows):
         return softmax(prior + conditional[:, rows].sum(1)[:, None] + margin[:, rows].sum(1))
 
     rows = np.arange(24)
     exact = np.log([posterior(rows != i).sum(axis=1) @ np.exp(conditional[:, i]) for i in rows[:8]])
-    first, second = np.divmod(rng.choice(prior.size, (4, 50_000), p=posterior(rows).ravel()), len(points))
+    first, second = np.divmod(
+        rng.choice(prior.size, (4, 50_000), p=posterior(rows).ravel()), len(points)
+    )
     idata = trace_of(mu=points[first], mu_margin=points[second])
     result = dp.loo(dp.coupled(grid.model(), "c", scale=scale), idata)
     np.testing.assert_allclose(pointwise_elpd(result)[:8], exact, atol=0.04)
@@ -79,7 +86,9 @@ def test_an_outlier_gets_a_pareto_warning_and_unlabelled_rows_no_score():
 def test_kfold_scores_each_row_without_it(monkeypatch):
     def exact_sampler(self, model, seed):
         rows = dp.predict_proba(model, {"mu": [0, 0]})["row"].to_numpy()
-        picks = np.random.default_rng(seed).choice(len(grid.GRID), (1, 50_000), p=grid.posterior(1, rows))
+        picks = np.random.default_rng(seed).choice(
+            len(grid.GRID), (1, 50_000), p=grid.posterior(1, rows)
+        )
         return trace_of(mu=grid.GRID[picks])
 
     monkeypatch.setattr("pymc_discpost.fitting.nuts.Nuts.__call__", exact_sampler)
@@ -108,7 +117,11 @@ def test_folds_and_studies_on_a_dask_cluster_equal_a_serial_run(tmp_path):
 
     serial = run("serial", 1)
     settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **settings) as cluster, Client(cluster), joblib.parallel_config("dask"):
+    with (
+        LocalCluster(n_workers=2, **settings) as cluster,
+        Client(cluster),
+        joblib.parallel_config("dask"),
+    ):
         parallel = run("dask", 2)
-    for expected, found in zip(serial, parallel):
+    for expected, found in zip(serial, parallel, strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-12)

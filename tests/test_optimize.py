@@ -24,7 +24,9 @@ def gaussians(x, y=Y):
 def test_conditional_ml_of_gaussians_is_logistic_regression():
     estimate = dp.conditional_ml(gaussians(X), "c", restarts=2)
     expected = LogisticRegression(C=1e12, tol=1e-10).fit(X, Y).predict_proba(X)
-    np.testing.assert_allclose(dp.predict_proba(gaussians(X), estimate, target="c"), expected, atol=1e-5)
+    np.testing.assert_allclose(
+        dp.predict_proba(gaussians(X), estimate, target="c"), expected, atol=1e-5
+    )
     assert estimate.converged
     assert not estimate.at_infinity
     assert estimate.objective == pytest.approx(np.log(expected[np.arange(40), Y]).sum())
@@ -39,7 +41,9 @@ def test_joint_ml_has_its_closed_form_and_no_jacobian():
 
 def test_the_map_is_the_mode_on_a_grid():
     estimate = dp.conditional_ml(dp.discriminative(grid.model(), "c"), prior=True, restarts=1)
-    np.testing.assert_allclose(estimate.point["mu"], grid.GRID[grid.posterior(0).argmax()], atol=0.07)
+    np.testing.assert_allclose(
+        estimate.point["mu"], grid.GRID[grid.posterior(0).argmax()], atol=0.07
+    )
 
 
 @pytest.mark.parametrize("separable_rows", [40, 6])

@@ -23,7 +23,9 @@ def test_calibrated_probabilities_lie_on_the_diagonal():
 
 
 def test_posteriors_side_by_side():
-    traces = {name: trace_of(mu=grid.exact_draws(w, (2, 100))) for name, w in [("one", 0), ("two", 1)]}
+    traces = {
+        name: trace_of(mu=grid.exact_draws(w, (2, 100))) for name, w in [("one", 0), ("two", 1)]
+    }
     figure = dp.plots.posteriors(traces)
     legends = [*figure.legends, *filter(None, (ax.get_legend() for ax in figure.axes))]
     assert {text.get_text() for text in legends[0].get_texts()} == {"one", "two"}

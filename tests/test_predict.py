@@ -46,7 +46,9 @@ def test_any_number_of_rows_with_gaps_in_new_places(name, key, rows):
     ],
 )
 def test_every_spelling_of_a_gap(spell):
-    np.testing.assert_allclose(dp.predict_proba(rewritten("index"), GAUSS, {"x": spell(NEW)}), oracle(NEW))
+    np.testing.assert_allclose(
+        dp.predict_proba(rewritten("index"), GAUSS, {"x": spell(NEW)}), oracle(NEW)
+    )
 
 
 def test_class_names_columns_and_index_follow_their_labels():
@@ -69,15 +71,17 @@ def test_coords_of_the_right_length_are_not_taken_for_the_classes():
 
 
 def test_the_mean_is_over_probabilities_whatever_the_block_size(monkeypatch):
-    monkeypatch.setattr("pymc_discpost.blocks._BLOCK_CELLS", 100)
-    monkeypatch.setattr("pymc_discpost.blocks._FEWEST_ROWS", 4)
+    monkeypatch.setattr("pymc_discpost.joint.blocks._BLOCK_CELLS", 100)
+    monkeypatch.setattr("pymc_discpost.joint.blocks._FEWEST_ROWS", 4)
     mu = rng.normal(size=(2, 5, 3, 4))
     idata = trace_of(mu=mu, pi=np.tile(PI, (2, 5, 1)), sd=np.tile(SD, (2, 5, 1, 1)))
     expected = np.array([[oracle(NEW, draw) for draw in chain] for chain in mu])
     kept = dp.predict_proba(rewritten("index"), idata, {"x": NEW}, keep_draws=True)
     assert kept.dims == ("chain", "draw", "row", "class")
     np.testing.assert_allclose(kept, expected)
-    plain = dp.predict_proba(CASES["index"]().model, idata, {"x": NEW}, target="c", progressbar=True)
+    plain = dp.predict_proba(
+        CASES["index"]().model, idata, {"x": NEW}, target="c", progressbar=True
+    )
     np.testing.assert_allclose(plain, expected.mean(axis=(0, 1)))
 
 

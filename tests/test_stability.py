@@ -27,7 +27,9 @@ def check(feature, point, cells, tolerance=1e-7):
     with pm.Model() as model:
         feature(pm.Normal("mu", shape=np.shape(point))[pm.Bernoulli("c", 0.5, observed=Y)])
     assert_matches(model, {"mu": point}, np.log(0.5) + cells, Y, tolerance, REWRITING)
-    _, gradient = likelihood(dp.discriminative(model, "c"), {"mu": point}, gradient=True, mode=REWRITING)
+    _, gradient = likelihood(
+        dp.discriminative(model, "c"), {"mu": point}, gradient=True, mode=REWRITING
+    )
     assert np.isfinite(gradient["mu"]).all()
 
 
@@ -78,7 +80,9 @@ def test_a_check_that_fails_under_another_class_never_gives_a_positive_logp(w):
     with pm.Model() as model:
         sigma = 0.5 + pm.Normal("b", shape=2)[pm.Bernoulli("c", 0.5, observed=labels)] * w
         pm.Normal("x", 0, sigma, observed=NOISE)
-    joint = np.nan_to_num(stats.norm.logpdf(NOISE[:, None], 0, 0.5 + slope * w[:, None]), nan=-np.inf)
+    joint = np.nan_to_num(
+        stats.norm.logpdf(NOISE[:, None], 0, 0.5 + slope * w[:, None]), nan=-np.inf
+    )
     rewritten = dp.discriminative(model, "c")
     assert likelihood(rewritten, {"b": slope}) == pytest.approx(conditional(joint, labels))
     np.testing.assert_allclose(dp.predict_proba(rewritten, {"b": slope}), softmax(joint, axis=1))

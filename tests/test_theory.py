@@ -63,7 +63,9 @@ def test_equation_9_a_modelled_chance_of_being_missing_leaves_theta_unchanged():
         pm.Bernoulli("is_missing", pm.Beta("lam", 1, 1), observed=np.isnan(x))
     for lam in (0.1, 0.7):
         point = POINT | {"lam": lam}
-        assert likelihood(dp.discriminative(extended, "c"), point) == pytest.approx(log_conditional(x))
+        assert likelihood(dp.discriminative(extended, "c"), point) == pytest.approx(
+            log_conditional(x)
+        )
         # In the standard posterior, λ adds a term that is free of θ.
         added = likelihood(dp.generative(extended, "c"), point)
         added -= likelihood(dp.generative(gaussians(x), "c"), POINT)
@@ -77,7 +79,9 @@ def test_the_draws_match_a_grid(sampler, weight):
     import arviz as az
 
     with dp.discriminative(grid.model(), "c", generative_weight=weight):
-        options = {"step": pm.Metropolis()} if sampler == "metropolis" else {"nuts_sampler": sampler}
+        options = (
+            {"step": pm.Metropolis()} if sampler == "metropolis" else {"nuts_sampler": sampler}
+        )
         idata = pm.sample(3000, chains=2, cores=1, random_seed=0, progressbar=False, **options)
     mass, draws = grid.posterior(weight), idata.posterior["mu"].to_numpy()
     for statistic in (lambda mu: mu[..., 0], lambda mu: (mu[..., 1] - mu[..., 0]) ** 2):

@@ -108,7 +108,9 @@ def test_an_ordered_target():
         pm.Normal("x", b * c, 1, observed=X[:, 0])
     prior = np.diff(stats.logistic.cdf([-np.inf, -0.5, 1, np.inf], 0.7 * X[:, 1:2]), axis=1)
     joint = np.log(prior) + stats.norm.logpdf(X[:, :1], 0.7 * np.arange(3))
-    assert likelihood(dp.discriminative(model, "c"), {"b": 0.7}) == pytest.approx(conditional(joint, Y))
+    assert likelihood(dp.discriminative(model, "c"), {"b": 0.7}) == pytest.approx(
+        conditional(joint, Y)
+    )
 
 
 def minibatched(x, y, size):

@@ -20,7 +20,7 @@ from pymc_discpost.estimator.design import Design, resolve_family, without_empty
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.predict import log_probabilities, predict_proba
-from pymc_discpost.rewrite import rewrite_of
+from pymc_discpost.rewriting.rewrite import rewrite_of
 from pymc_discpost.tables import encode_labels
 
 _CAREFUL_TARGETS = (0.99, 0.997, 0.999)
@@ -226,9 +226,10 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         names = training.design.names
         self._training, self.weights_ = training, weights
         self.classes_, self.n_features_in_ = training.classes, len(names)
-        vars(self).pop("feature_names_in_", None)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _rebuild_model(self) -> None:
         self.model_ = self._training.model(max(self.weights_, key=self.weights_.__getitem__))
@@ -255,14 +256,16 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        reads_documents = str(getattr(self.family, "__name__", self.family)).startswith("mixture_of")
+        reads_documents = str(getattr(self.family, "__name__", self.family)).startswith(
+            "mixture_of"
+        )
         tags.input_tags.sparse = tags.input_tags.positive_only = reads_documents
         tags.input_tags.allow_nan = tags.input_tags.string = not reads_documents
         return tags
 
 
 def _as_table(X: Any) -> Any:
-    """Arrays are checked as scikit-learn checks them; whatever has names is left to the encoding."""
+    """Check a plain array as scikit-learn does, and leave any other table to the encoding."""
     has_own_form = isinstance(X, pd.DataFrame | pd.Series | Mapping | list | np.ma.MaskedArray)
     if has_own_form or hasattr(X, "to_pandas") or getattr(getattr(X, "dtype", 0), "names", None):
         return X

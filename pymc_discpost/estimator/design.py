@@ -69,7 +69,9 @@ class Design:
             return cls(family, options, tuple(names), None)
         encoding = TableEncoding.learn(table, kinds=kinds)
         if family == "naive_bayes":  # So that even its draws do not depend on the columns' order.
-            by_name = sorted(encoding.columns, key=lambda column: (type(column.name).__name__, column.name))
+            by_name = sorted(
+                encoding.columns, key=lambda column: (type(column.name).__name__, column.name)
+            )
             encoding = replace(encoding, columns=tuple(by_name))
         return cls(family, options, encoding.names, encoding)
 
@@ -115,7 +117,7 @@ class Design:
             warnings.simplefilter("ignore", ImputationWarning)
             if not isinstance(self.family, str):
                 return self._own_model(self.family, cells, codes)
-            labels = np.append(classes.astype(object), None)[np.nan_to_num(codes, nan=-1).astype(int)]
+            labels = [None if np.isnan(code) else classes[int(code)].item() for code in codes]
             if self.encoding is None or self.family == "logistic_regression":
                 features = self.data(cells)["x"]
             else:

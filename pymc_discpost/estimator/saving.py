@@ -1,6 +1,6 @@
 """A fitted classifier's state, to and from the parts of a saved file."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import xarray as xr
 from pymc_discpost.compat import make_trace, trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator.design import Design
+from pymc_discpost.rewriting.rewrite import assemble, read_plain
 from pymc_discpost.tables import TableEncoding
-from pymc_discpost.transforms import discriminative
 
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
@@ -29,7 +29,8 @@ class Training:
     def model(self, generative_weight: float) -> pm.Model:
         """The rewritten model."""
         plain = self.design.model(self.cells, self.classes, self.codes)
-        return discriminative(plain, "c", generative_weight=generative_weight)
+        rewrite = replace(read_plain(plain, "c"), weight=generative_weight, reusable=True)
+        return assemble(plain, rewrite)
 
 
 def to_parts(training: Training, idata: Any) -> tuple[dict, dict[str, Any]]:

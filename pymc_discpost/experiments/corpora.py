@@ -32,7 +32,9 @@ def read_corpus(folder: str | os.PathLike, name: str) -> tuple[scipy.sparse.csr_
     labels = pd.read_csv(Path(folder) / f"{name}_labels.csv", keep_default_na=False)
     documents = pd.Index(labels["document"]).get_indexer(counts["document"])
     if (documents < 0).any():
-        raise DataError(f"Document {counts['document'][documents.argmin()]} of {name} has no label.")
+        raise DataError(
+            f"Document {counts['document'][documents.argmin()]} of {name} has no label."
+        )
     words, vocabulary = pd.factorize(counts["word"], sort=True)
     shape = (len(labels), len(vocabulary))
     matrix = scipy.sparse.csr_matrix((counts["count"], (documents, words)), shape)

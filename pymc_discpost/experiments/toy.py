@@ -31,7 +31,9 @@ _WIDE = 20.0
 _REGRESSION_BURN_IN = 5500
 
 
-def toy_data(n: int, missing: float = 0.0, random_seed: Any = None) -> tuple[np.ndarray, np.ndarray]:
+def toy_data(
+    n: int, missing: float = 0.0, random_seed: Any = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Draw rows from the paper's true model.
 
     Every column has σ = 2 and mean 9, except that class 0 has mean 5 in the first two.
@@ -96,7 +98,10 @@ def toy_study(
     """
     if sampler not in ("nuts", "metropolis"):
         raise ModelError(f'sampler is {sampler!r}; use "nuts" or "metropolis".')
-    sizes, slopes = sizes or ((32, 128) if quick else SIZES), slopes or ((0, 2) if quick else SLOPES)
+    sizes, slopes = (
+        sizes or ((32, 128) if quick else SIZES),
+        slopes or ((0, 2) if quick else SLOPES),
+    )
     tasks = [
         {"missing": missing, "k": float(k), "n": int(n), "repeat": repeat}
         for repeat in range(repeats or (2 if quick else 10))
@@ -111,7 +116,9 @@ def toy_study(
     return results
 
 
-def _fit_all(sampler: str, quick: bool, missing: float, k: float, n: int, repeat: int) -> list[dict]:
+def _fit_all(
+    sampler: str, quick: bool, missing: float, k: float, n: int, repeat: int
+) -> list[dict]:
     features, labels = toy_data(n, missing, generator_for("train", n, repeat))
     test, test_labels = toy_data(1000 if quick else _TEST_ROWS, 0, generator_for("test", repeat))
     rng, fit = generator_for(missing, k, n, repeat), _sampler(sampler, quick)
@@ -128,7 +135,9 @@ def _fit_all(sampler: str, quick: bool, missing: float, k: float, n: int, repeat
         tables = list(families.impute_per_chain(plain, fits["standard"][0][1], random_seed=rng))
         fit = replace(fit, chains=1)
     options: Any = {"weight_scale": _WIDE, "intercept_scale": _WIDE, "standardise": False}
-    regressions = [families.logistic_regression(x, labels, prior="uniform", **options) for x in tables]
+    regressions = [
+        families.logistic_regression(x, labels, prior="uniform", **options) for x in tables
+    ]
     fits["regression"] = [(model, fit(model, rng)) for model in regressions]
 
     rows = []
@@ -136,7 +145,9 @@ def _fit_all(sampler: str, quick: bool, missing: float, k: float, n: int, repeat
         shares = np.mean([predict_proba(*pair, {"x": test}) for pair in pairs], axis=0)
         row = {"method": method, "perplexity": perplexity(shares, test_labels)}
         if isinstance(fit, Metropolis):
-            row["acceptance"] = np.mean([idata.sample_stats["accepted"].mean() for _, idata in pairs])
+            row["acceptance"] = np.mean(
+                [idata.sample_stats["accepted"].mean() for _, idata in pairs]
+            )
         else:
             row["divergences"] = sum(divergences(idata) or 0 for _, idata in pairs)
         rows.append(row)

@@ -13,7 +13,8 @@ def draw_winners(results: pd.DataFrame, path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(11, 5.6), layout="constrained")
-    for subfigure, (missing, rows) in zip(figure.subfigures(2), results.groupby("missing"), strict=True):
+    subfigures = figure.subfigures(2, squeeze=False)[:, 0]
+    for subfigure, (missing, rows) in zip(subfigures, results.groupby("missing"), strict=True):
         subfigure.suptitle(_TITLES[missing], fontweight="bold")
         best = rows.pivot_table("perplexity", "k", "n", "min")
         methods = rows.groupby("method", sort=False)

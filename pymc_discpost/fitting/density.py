@@ -96,7 +96,7 @@ class Density:
         variables = {}
         for variable, graph in zip(named, batch_all(graphs, stacks), strict=True):
             values = evaluate(graph)
-            values = np.broadcast_to(values, (np.prod(leading), *values.shape[1:]))
+            values = np.broadcast_to(values, (leading[0] * leading[1], *values.shape[1:]))
             dims = model.named_vars_to_dims.get(variable.name, [None] * variable.ndim)
             dims = [dim or f"{variable.name}_dim_{axis}" for axis, dim in enumerate(dims)]
             values = values.reshape(*leading, *values.shape[1:]).copy()

@@ -31,7 +31,9 @@ class Nuts:
     def __post_init__(self) -> None:
         counts = (self.draws, self.tune, self.chains)
         is_counted = all(isinstance(n, numbers.Integral) and n > 0 for n in counts)
-        if not (is_counted and isinstance(self.target_accept, float) and 0 < self.target_accept < 1):
+        if not (
+            is_counted and isinstance(self.target_accept, float) and 0 < self.target_accept < 1
+        ):
             raise ModelError(
                 f"draws, tune and chains are {counts}, and target_accept is {self.target_accept!r}."
                 " Use positive integers, and a number between 0 and 1."
@@ -87,7 +89,9 @@ class Nuts:
         return make_trace(
             {
                 "posterior": density.constrained(trace.posterior["position"].to_numpy()),
-                "sample_stats": statistics[[name for name in _STATISTICS if name in statistics]].drop_attrs(),
+                "sample_stats": statistics[
+                    [name for name in _STATISTICS if name in statistics]
+                ].drop_attrs(),
             }
         )
 

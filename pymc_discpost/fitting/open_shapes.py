@@ -13,7 +13,15 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
-from pymc_discpost.graph.edit import constant, free_inputs, frontier, reapply, rebuild, substitute, with_shape
+from pymc_discpost.graph.edit import (
+    constant,
+    free_inputs,
+    frontier,
+    reapply,
+    rebuild,
+    substitute,
+    with_shape,
+)
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.variables import like, lowered
 
@@ -34,7 +42,9 @@ def with_known_shapes(
 ) -> tuple[list[Variable], list[Variable]]:
     """The outputs with every shape read at `point`, and the inputs that replace the point's."""
     inputs = {v: pt.tensor(v.name, dtype=v.dtype, shape=np.shape(x)) for v, x in point.items()}
-    outputs = [lowered(substitute(x, {v: like(v, new) for v, new in inputs.items()})) for x in outputs]
+    outputs = [
+        lowered(substitute(x, {v: like(v, new) for v, new in inputs.items()})) for x in outputs
+    ]
     evaluate = Evaluator({inputs[variable]: value for variable, value in point.items()})
 
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
@@ -72,7 +82,11 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
             values[memo[part]] = value
 
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
-        results = operands[:1] if isinstance(node.op, SpecifyShape) else node.op.make_node(*operands).outputs
+        results = (
+            operands[:1]
+            if isinstance(node.op, SpecifyShape)
+            else node.op.make_node(*operands).outputs
+        )
         return [
             with_shape(new, [1 if n == 1 else None for n in old.type.shape])
             if type(old.type) is TensorType

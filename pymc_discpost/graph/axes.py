@@ -139,4 +139,4 @@ def origins(variable: Variable, axis: int) -> Iterator[tuple[Variable, int]]:
             yield entry
             if tensor.owner and (found := links(tensor.owner, own, n)):
                 pairs = zip(tensor.owner.inputs, found, strict=True)
-                stack.extend(pair for pair in pairs if pair[1] is not None)
+                stack.extend((operand, source) for operand, source in pairs if source is not None)

@@ -65,7 +65,10 @@ class Copier:
                 model.register_data_var(self(container), dims=dims.get(container.name))
         for rv in source.free_RVs:
             if rv.name in parameters:
-                initval, transform = source.rvs_to_initial_values.get(rv), source.rvs_to_transforms[rv]
+                initval, transform = (
+                    source.rvs_to_initial_values.get(rv),
+                    source.rvs_to_transforms[rv],
+                )
                 if transform is not None and hasattr(rv.type, "dims"):
                     transform = _LoweredTransform(transform)
                 model.register_rv(

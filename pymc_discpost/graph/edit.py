@@ -88,7 +88,8 @@ def fold_node(outputs: Sequence[Variable]) -> Sequence[Variable]:
 
 def frontier(outputs: Sequence[Variable], sources: Collection[Variable]) -> list[Variable]:
     """The largest parts of the graph that do not depend on any of `sources`."""
-    reached, found = set(sources), {}
+    reached = set(sources)
+    found: dict[Variable, None] = {}
     for node in toposort(outputs, blockers=sources):
         if any(operand in reached for operand in node.inputs):
             reached.update(node.outputs)

@@ -72,7 +72,9 @@ def _is_wild(variable: Variable) -> bool:
 
 def _region(root: Variable) -> tuple[list[Variable], list[Variable]]:
     """The elementwise operations that end in `root`, and their inputs."""
-    inner, leaves, stack = {}, {}, [root]
+    inner: dict[Variable, None] = {}
+    leaves: dict[Variable, None] = {}
+    stack = [root]
     while stack:
         variable = stack.pop()
         if scalar_op_name(variable) is None:

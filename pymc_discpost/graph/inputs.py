@@ -17,14 +17,18 @@ class Inputs:
 
     Attributes
     ----------
+    live
+        The sites whose data may change after the graph is built.
+    reusable
+        Whether complete data should give the graph that gappy data would, to share its compilation.
     rows, whole
         The arrays with an entry for each row, and those without.
     masks, centres
         For some sites, the placeholder of the cells that are seen, and of a typical row.
     """
 
-    def __init__(self, table: Table, live: Collection[Site] = ()) -> None:
-        self.table, self.live = table, live
+    def __init__(self, table: Table, live: Collection[Site], reusable: bool) -> None:
+        self.table, self.live, self.reusable = table, live, reusable
         self.rows: dict[Variable, Any] = dict(table.values)
         self.whole: dict[Variable, np.ndarray] = {}
         self.masks: dict[Site, TensorVariable] = {}

@@ -100,7 +100,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
 
 def _one_row_term(found: Discovery, name: str) -> TensorVariable:
     with rows_kept_apart(name):
-        pieces = [found.slicer.one_row(p, found.slicer.trace(p)) for p in found.pieces[name]]
+        pieces = [found.slicer.one_row_of(piece) for piece in found.pieces[name]]
     return pieces[0] if len(pieces) == 1 else pt.add(*(piece.sum() for piece in pieces))
 
 

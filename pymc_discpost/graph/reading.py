@@ -46,7 +46,7 @@ def new_table(row: RowModel, data: Mapping[str, Any], training: Table) -> Table:
     settings = dict(training.settings)
     for placeholder, container in row.containers.items():
         if container.name in data and placeholder not in row.data_columns:
-            settings[placeholder] = _setting(placeholder, data[container.name])
+            settings[placeholder] = _setting(placeholder, data[str(container.name)])
     labels = _leaves(row.target) - {leaf for site in row.features for leaf in _leaves(site)}
     given = [
         column

@@ -63,7 +63,7 @@ class Feature:
         return contract(flat(statistic, shape), flat(coefficient, shape))
 
     def sum_over_seen(self, coefficient: TensorVariable) -> TensorVariable:
-        """The sum of a coefficient over the seen cells.
+        """A term whose cells add up to the sum of a coefficient over the seen cells.
 
         The complete columns share one statistic. How many others there are is left open, so
         that data with other gaps give the same graph.
@@ -71,6 +71,8 @@ class Feature:
         shape, gaps = self.site.value.type.shape, self.inputs.gaps(self.site)
         if self.site in self.inputs.live:
             return self.product(pt.ones(shape, "float64"), coefficient)
+        if gaps is None and not self.inputs.reusable:
+            return flat(coefficient, shape)
         rows = len(self.inputs.table)
         gaps = np.zeros((1, prod(shape)), bool) if gaps is None else gaps.reshape(rows, -1)
         gappy = np.flatnonzero(gaps.any(axis=0))

@@ -22,7 +22,9 @@ def multinomial(feature: Feature) -> list[TensorVariable] | None:
         stored = stored.astype("float64")
         product = contract(inputs.per_row(stored), flat(log_p, counts.type.shape))
         totals = inputs.per_row(np.asarray(stored.sum(axis=1)))
-        logs = scipy.sparse.csr_matrix((gammaln(stored.data + 1), stored.indices, stored.indptr), stored.shape)
+        logs = scipy.sparse.csr_matrix(
+            (gammaln(stored.data + 1), stored.indices, stored.indptr), stored.shape
+        )
         log_factorials = inputs.per_row(np.asarray(logs.sum(axis=1)))
     else:
         product = feature.product(counts, log_p)

@@ -52,7 +52,7 @@ def integrate(site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
         return _break_sticks(site, rule)
     if isinstance(op, pm.MvNormal):
         standard = rule.normal(name, shape)
-        mean, factor, is_valid = conditional_normal(site.value, *parameters, seen)
+        mean, factor, is_valid = conditional_normal(site.value, parameters[0], parameters[1], seen)
         value = mean + (factor * pt.expand_dims(standard.value, -2)).sum(axis=-1)
         return _where_valid(replace(standard, value=value), pt.shape_padright(is_valid))
     if site.icdf is not None and site.is_cellwise:

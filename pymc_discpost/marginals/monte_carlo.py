@@ -47,7 +47,9 @@ class MonteCarlo:
         noise = self.uniform(name, shape)
         return Choice(pt.gammaincinv(alpha, noise.value), noise.log_weight, _HOW)
 
-    def beta(self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable) -> Choice:
+    def beta(
+        self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable
+    ) -> Choice:
         noise = self.uniform(name, shape)
         return Choice(pt.betaincinv(a, b, noise.value), noise.log_weight, _HOW)
 
@@ -68,7 +70,9 @@ class MonteCarlo:
 class MonteCarloAverage(Op):
     """Averages blocks of samples until the error is small. The same inputs give the same result."""
 
-    def __init__(self, block: TensorVariable, inputs: list[Variable], noise: list[Variable]) -> None:
+    def __init__(
+        self, block: TensorVariable, inputs: list[Variable], noise: list[Variable]
+    ) -> None:
         self.block, self.inputs, self.noise = block, inputs, noise
 
     def make_node(self, *inputs: Variable) -> Apply:

@@ -51,9 +51,12 @@ class Quadrature:
         nodes, log_weights = _golub_welsch(2 * n + alpha, (n + 1) * (n + alpha))
         return _from_nodes(name, shape, pt.maximum(nodes, _TINY), log_weights, "Gauss–Laguerre")
 
-    def beta(self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable) -> Choice:
+    def beta(
+        self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable
+    ) -> Choice:
         """Beta cells."""
-        return _from_nodes(name, shape, *_jacobi(a, b, self._order(_GAUSS_ORDER)), "Gauss–Jacobi")
+        nodes, log_weights = _jacobi(a, b, self._order(_GAUSS_ORDER))
+        return _from_nodes(name, shape, nodes, log_weights, "Gauss–Jacobi")
 
     def sticks(
         self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable
@@ -82,7 +85,10 @@ def _from_nodes(
         constant(x) if isinstance(x, np.ndarray) else x for x in (nodes, log_weights)
     )
     order = nodes.type.shape[-1]
-    unknown, how = Unknown(name, order, new_index(shape), order), f"integrated by {rule}, order {order}"
+    unknown, how = (
+        Unknown(name, order, new_index(shape), order),
+        f"integrated by {rule}, order {order}",
+    )
     return Choice(pick(nodes, unknown.index), pick(log_weights, unknown.index), how, [unknown])
 
 

@@ -23,7 +23,9 @@ def near_the_mode(monkeypatch):
 
         mode = minimize(loss, density.start, jac=True, method="L-BFGS-B", options={"maxiter": 8}).x
         posterior = density.constrained(rng.normal(mode, 0.05, (2, 30, mode.size)))
-        statistics = xr.Dataset({"diverging": xr.zeros_like(posterior.chain * posterior.draw, bool)})
+        statistics = xr.Dataset(
+            {"diverging": xr.zeros_like(posterior.chain * posterior.draw, bool)}
+        )
         return make_trace({"posterior": posterior, "sample_stats": statistics})
 
     monkeypatch.setattr("pymc_discpost.fitting.nuts.Nuts.__call__", sample)

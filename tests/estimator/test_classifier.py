@@ -28,7 +28,9 @@ def test_it_learns_from_a_raw_table(table):
     assert classifier.classes_.tolist() == ["ill", "well"]
     assert classifier.feature_names_in_.tolist() == list(X)
     assert classifier.score(X, y) > 0.75
-    np.testing.assert_allclose(classifier.predict_proba(X.iloc[4]), classifier.predict_proba(X)[[4]])
+    np.testing.assert_allclose(
+        classifier.predict_proba(X.iloc[4]), classifier.predict_proba(X)[[4]]
+    )
 
 
 VARIANTS = {
@@ -37,7 +39,9 @@ VARIANTS = {
     "category": lambda X: X.astype({"colour": "category"}),
     "reordered": lambda X: X[X.columns[::-1]],
     "repeated index": lambda X: X.set_axis([0] * len(X)),
-    "spaces and case": lambda X: X.assign(colour=X["colour"].where(X.index < 9, " " + X["colour"].str.upper())),
+    "spaces and case": lambda X: X.assign(
+        colour=X["colour"].where(X.index < 9, " " + X["colour"].str.upper())
+    ),
     "useless columns": lambda X: X.assign(same=1, empty=np.nan),
 }
 
@@ -84,7 +88,9 @@ def own_family(x, y, scale=1.0):
     return model
 
 
-@pytest.mark.parametrize("family", ["gaussian_classes", dp.families.logistic_regression, own_family])
+@pytest.mark.parametrize(
+    "family", ["gaussian_classes", dp.families.logistic_regression, own_family]
+)
 def test_other_families(table, family):
     X, y = table[0][["age", "weight"]], table[1]
     classifier = pickle.loads(pickle.dumps(fitted(X, y, family)))
@@ -110,7 +116,9 @@ def test_auto_mixes_the_draws_of_its_candidates(table):
 
 
 def test_stacking_follows_the_fit_that_predicts_best(monkeypatch):
-    monkeypatch.setattr(stacking, "loo", lambda p: dict.fromkeys(["loo_i", "elpd_i"], np.log([p] * 200)))
+    monkeypatch.setattr(
+        stacking, "loo", lambda p: dict.fromkeys(["loo_i", "elpd_i"], np.log([p] * 200))
+    )
     assert stacking.stacking_shares([(0.5,), (0.5,), (0.9,)])[2] > 0.9
 
 

@@ -27,7 +27,9 @@ def saved(table, tmp_path):
 def test_loading_restores_everything(saved, table):
     classifier, path = saved
     loaded = DiscriminativeClassifier.load(path)
-    np.testing.assert_array_equal(loaded.predict_proba(table[0]), classifier.predict_proba(table[0]))
+    np.testing.assert_array_equal(
+        loaded.predict_proba(table[0]), classifier.predict_proba(table[0])
+    )
     assert loaded.get_params() == classifier.get_params()
     assert loaded.idata_.posterior.equals(classifier.idata_.posterior)
 

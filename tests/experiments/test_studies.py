@@ -38,7 +38,9 @@ def test_mutual_information_equals_scikit_learns():
     sparse = scipy.sparse.csr_matrix(counts)
     by_presence = [mutual_info_score(labels, column > 0) for column in counts.T]
     np.testing.assert_allclose(mutual_information(sparse, labels, "presence"), by_presence)
-    documents, words = (np.repeat(axis.ravel(), counts.ravel()) for axis in np.indices(counts.shape))
+    documents, words = (
+        np.repeat(axis.ravel(), counts.ravel()) for axis in np.indices(counts.shape)
+    )
     by_token = [mutual_info_score(labels[documents], words == word) for word in range(5)]
     np.testing.assert_allclose(mutual_information(sparse, labels, "tokens"), by_token)
 

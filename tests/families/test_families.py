@@ -32,7 +32,9 @@ def test_naive_bayes_on_a_mixed_table():
     p, predicted = at_a_random_point(families.naive_bayes(table, LABELS, kinds={"visits": "count"}))
     mean = p["baseline"] + p["tau"] * p["effect"][:, 0]
     standardised = (size - np.nanmean(size)) / np.nanstd(size)
-    joint = np.log(p["pi"]) + np.nan_to_num(stats.norm.logpdf(standardised[:, None], mean, p["sigma"]))
+    joint = np.log(p["pi"]) + np.nan_to_num(
+        stats.norm.logpdf(standardised[:, None], mean, p["sigma"])
+    )
     joint += np.log(softmax(p["level_baseline"] + p["tau"] * p["level_effect"], axis=1)).T[flag * 1]
     log_rate = p["count_baseline"] + p["tau"] * p["count_effect"][:, 0] / np.sqrt(1 + visits.mean())
     joint += stats.poisson.logpmf(visits[:, None], visits.mean() * np.exp(log_rate))
@@ -44,10 +46,13 @@ def test_gaussian_classes(covariance):
     p, predicted = at_a_random_point(families.gaussian_classes(X, LABELS, covariance=covariance))
     if covariance == "diagonal":
         p["covariance"] = (np.nanstd(X, axis=0) * p["sigma"])[..., None] ** 2 * np.eye(2)
-    pairs = list(zip(p["means"], np.broadcast_to(p["covariance"], (3, 2, 2))))
+    pairs = list(zip(p["means"], np.broadcast_to(p["covariance"], (3, 2, 2)), strict=True))
     cells = [
-        [stats.multivariate_normal.logpdf(x[s], m[s], c[s][:, s]) if s.any() else 0 for m, c in pairs]
-        for x, s in zip(X, ~np.isnan(X))
+        [
+            stats.multivariate_normal.logpdf(x[s], m[s], c[s][:, s]) if s.any() else 0
+            for m, c in pairs
+        ]
+        for x, s in zip(X, ~np.isnan(X), strict=True)
     ]
     np.testing.assert_allclose(predicted, softmax(np.log(p["pi"]) + cells, axis=1))
 
@@ -71,19 +76,25 @@ def test_the_toy_family_keeps_sigma_positive():
 def test_unigrams():
     counts = rng.poisson(1, (12, 5))
     p, predicted = at_a_random_point(families.mixture_of_unigrams(counts, LABELS))
-    np.testing.assert_allclose(predicted, softmax(np.log(p["pi"]) + counts @ np.log(p["beta"]).T, 1))
+    np.testing.assert_allclose(
+        predicted, softmax(np.log(p["pi"]) + counts @ np.log(p["beta"]).T, 1)
+    )
 
 
 def test_softmax_regression():
     x = rng.normal(3, 2, (12, 2))
     p, predicted = at_a_random_point(families.logistic_regression(x, LABELS))
-    np.testing.assert_allclose(predicted, softmax(p["intercept"] + stats.zscore(x) @ p["weights"], 1))
+    np.testing.assert_allclose(
+        predicted, softmax(p["intercept"] + stats.zscore(x) @ p["weights"], 1)
+    )
 
 
 def test_each_chain_imputes_its_own_table():
     mu = np.stack([np.full((1, 3, 2), level) for level in (100.0, -100.0)])
-    tables = families.impute_per_chain(families.toy_gaussians(X, LABELS, k=0), trace_of(mu=mu), random_seed=0)
-    for table, level in zip(tables, (100, -100)):
+    tables = families.impute_per_chain(
+        families.toy_gaussians(X, LABELS, k=0), trace_of(mu=mu), random_seed=0
+    )
+    for table, level in zip(tables, (100, -100), strict=True):
         np.testing.assert_allclose(table, np.nan_to_num(X, nan=level), atol=10)
 
 

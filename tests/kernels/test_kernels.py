@@ -11,20 +11,36 @@ import pymc_discpost as dp
 from pymc_discpost.kernels import KERNELS
 
 FEATURES = {
-    "Normal": (lambda a, b, x: pm.Normal("x", a, pt.exp(b), observed=x), lambda r, s: r.normal(50, size=s)),
-    "pooled Normal": (lambda a, b, x: pm.Normal("x", a, 2.0, observed=x), lambda r, s: r.normal(size=s)),
-    "MvNormal": (
-        lambda a, b, x: pm.MvNormal("x", a, b[..., None] * b[:, None] + np.eye(x.shape[1]), observed=x),
+    "Normal": (
+        lambda a, b, x: pm.Normal("x", a, pt.exp(b), observed=x),
+        lambda r, s: r.normal(50, size=s),
+    ),
+    "pooled Normal": (
+        lambda a, b, x: pm.Normal("x", a, 2.0, observed=x),
         lambda r, s: r.normal(size=s),
     ),
-    "Bernoulli": (lambda a, b, x: pm.Bernoulli("x", logit_p=a, observed=x), lambda r, s: r.integers(2, size=s)),
+    "MvNormal": (
+        lambda a, b, x: pm.MvNormal(
+            "x", a, b[..., None] * b[:, None] + np.eye(x.shape[1]), observed=x
+        ),
+        lambda r, s: r.normal(size=s),
+    ),
+    "Bernoulli": (
+        lambda a, b, x: pm.Bernoulli("x", logit_p=a, observed=x),
+        lambda r, s: r.integers(2, size=s),
+    ),
     "Categorical": (
         lambda a, b, x: pm.Categorical("x", logit_p=pt.stack([a, b, a * b], axis=-1), observed=x),
         lambda r, s: r.integers(3, size=s),
     ),
-    "Poisson": (lambda a, b, x: pm.Poisson("x", pt.exp(a), observed=x), lambda r, s: r.poisson(2, s)),
+    "Poisson": (
+        lambda a, b, x: pm.Poisson("x", pt.exp(a), observed=x),
+        lambda r, s: r.poisson(2, s),
+    ),
     "Multinomial": (
-        lambda a, b, x: pm.Multinomial("x", x.sum(axis=1), pt.special.softmax(a, axis=-1), observed=x),
+        lambda a, b, x: pm.Multinomial(
+            "x", x.sum(axis=1), pt.special.softmax(a, axis=-1), observed=x
+        ),
         lambda r, s: r.poisson(2, s),
     ),
 }

@@ -67,7 +67,7 @@ def test_a_gappy_mvnormal_parent_of_the_class():
         features = pm.MvNormal("x", np.zeros(3), cov, observed=x)
         pm.Bernoulli("c", pm.math.invprobit(features @ pm.Normal("w", shape=3)), observed=Y)
     joint = []
-    for row, gap in zip(x, np.isnan(x)):
+    for row, gap in zip(x, np.isnan(x), strict=True):
         gain = cov[gap][:, ~gap] @ np.linalg.inv(cov[~gap][:, ~gap])
         mean = w[~gap] @ row[~gap] + w[gap] @ gain @ row[~gap]
         variance = w[gap] @ (cov[gap][:, gap] - gain @ cov[~gap][:, gap]) @ w[gap]
@@ -123,7 +123,9 @@ def test_monte_carlo_is_offered_past_the_budget_and_labelled():
     exact = softmax(stats.norm.logpdf(X[:, :1], A, np.sqrt(1.9)), axis=1)
     with pytest.warns(dp.IntegrationWarning, match="approximate"):
         np.testing.assert_allclose(dp.predict_proba(model, {"a": A}), exact, atol=0.03)
-    assert likelihood(model, {"a": A}) == pytest.approx(np.log(exact[np.arange(N), Y]).sum(), abs=0.3)
+    assert likelihood(model, {"a": A}) == pytest.approx(
+        np.log(exact[np.arange(N), Y]).sum(), abs=0.3
+    )
     assert "approximately" in str(dp.explain(model))
     with model:
         idata = pm.sample(5, tune=5, chains=1, step=pm.Metropolis(), progressbar=False)

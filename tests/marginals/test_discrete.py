@@ -76,7 +76,9 @@ def test_plates_that_cross():
     with pm.Model() as model:
         u, v = pm.Bernoulli("u", 0.5, shape=(N, 2, 1)), pm.Bernoulli("v", 0.5, shape=(N, 1, 3))
         pm.Normal("x", pm.Normal("mu", shape=2)[label()][:, None, None] + u * v, observed=x)
-    means = [np.outer(s[:2], s[2:]) + np.array([0, -1])[:, None, None] for s in product([0, 1], repeat=5)]
+    means = [
+        np.outer(s[:2], s[2:]) + np.array([0, -1])[:, None, None] for s in product([0, 1], repeat=5)
+    ]
     terms = [stats.norm.logpdf(x[:, None], mean).sum(axis=(2, 3)) for mean in means]
     assert_matches(model, {"mu": [0, -1]}, 6 * HALF + logsumexp(terms, axis=0), Y)
 

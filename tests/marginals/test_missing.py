@@ -22,8 +22,11 @@ def label():
 def margins(distribution, covariances, mu=MU):
     return np.array(
         [
-            [distribution(m[seen], s[seen][:, seen]).logpdf(row[seen]) if seen.any() else 0.0 for m, s in zip(mu, covariances)]
-            for row, seen in zip(GAPPY, ~np.isnan(GAPPY))
+            [
+                distribution(m[seen], s[seen][:, seen]).logpdf(row[seen]) if seen.any() else 0.0
+                for m, s in zip(mu, covariances, strict=True)
+            ]
+            for row, seen in zip(GAPPY, ~np.isnan(GAPPY), strict=True)
         ]
     )
 
@@ -41,8 +44,13 @@ def test_exact_sub_matrices(is_student, is_shared):
                 pm.MvNormal("x", mu[c], cov, observed=x)
         return model
 
-    oracle = (lambda m, s: stats.multivariate_t(m, s, 4)) if is_student else stats.multivariate_normal
-    joint, point = LPI + margins(oracle, COV[[0, 0, 0]] if is_shared else COV), {"mu": MU, "l": CHOL}
+    oracle = (
+        (lambda m, s: stats.multivariate_t(m, s, 4)) if is_student else stats.multivariate_normal
+    )
+    joint, point = (
+        LPI + margins(oracle, COV[[0, 0, 0]] if is_shared else COV),
+        {"mu": MU, "l": CHOL},
+    )
     assert_matches(build(GAPPY), point, joint, Y)
     assert_gradient(dp.discriminative(build(GAPPY), "c"), point)
     later = dp.predict_proba(build(X), point, {"x": GAPPY}, target="c")
@@ -54,15 +62,23 @@ def test_a_mixture_of_mvnormals():
         mean = pm.Normal("mu", shape=(3, 4))[label()]
         components = [pm.MvNormal.dist(mean, COV[0]), pm.MvNormal.dist(-mean, COV[1])]
         pm.Mixture("x", [0.3, 0.7], components, observed=X)
-    first, second = (margins(stats.multivariate_normal, COV[[i] * 3], m) for i, m in enumerate([MU, -MU]))
+    first, second = (
+        margins(stats.multivariate_normal, COV[[i] * 3], m) for i, m in enumerate([MU, -MU])
+    )
     expected = softmax(LPI + np.logaddexp(np.log(0.3) + first, np.log(0.7) + second), axis=1)
-    np.testing.assert_allclose(dp.predict_proba(model, {"mu": MU}, {"x": GAPPY}, target="c"), expected)
+    np.testing.assert_allclose(
+        dp.predict_proba(model, {"mu": MU}, {"x": GAPPY}, target="c"), expected
+    )
 
 
 @pytest.mark.parametrize(
     ("feature", "complete", "oracle"),
     [
-        (lambda a, x: pm.Dirichlet("x", a, observed=x), [0.1, 0.2, 0.3, 0.4], stats.dirichlet.logpdf),
+        (
+            lambda a, x: pm.Dirichlet("x", a, observed=x),
+            [0.1, 0.2, 0.3, 0.4],
+            stats.dirichlet.logpdf,
+        ),
         (
             lambda a, x: pm.Multinomial("x", 10, a / a.sum(axis=1, keepdims=True), observed=x),
             [1, 2, 3, 4],
@@ -82,7 +98,9 @@ def test_the_missing_parts_of_a_whole_are_lumped(feature, complete, oracle):
     row = [complete[0], np.nan, complete[2], np.nan]
     lumping = np.array([[1, 0, 0], [0, 0, 1], [0, 1, 0], [0, 0, 1]])
     expected = softmax(LPI + [oracle(complete @ lumping, own @ lumping) for own in a])
-    np.testing.assert_allclose(dp.predict_proba(model, {"a": a}, {"x": [row]}, target="c")[0], expected)
+    np.testing.assert_allclose(
+        dp.predict_proba(model, {"a": a}, {"x": [row]}, target="c")[0], expected
+    )
 
 
 def test_another_vector_may_be_missing_whole_but_not_in_part():

@@ -36,8 +36,10 @@ def test_against_the_sum_over_every_assignment(seed):
             name = "c" if i == target else f"v{i}"
             nodes.append(pm.Categorical(name, p, observed=data[i], shape=(n,)))
         mean = pm.Normal("mu", shape=point["mu"].shape)[tuple(nodes[j] for j in leaf_parents)]
-        pm.Normal("x", pt.transpose(mean) if is_transposed else mean, observed=x.T if is_transposed else x)
-        latents = [node.name for node, values in zip(nodes, data) if values is None]
+        pm.Normal(
+            "x", pt.transpose(mean) if is_transposed else mean, observed=x.T if is_transposed else x
+        )
+        latents = [node.name for node, values in zip(nodes, data, strict=True) if values is None]
 
     terms = [[] for _ in range(sizes[target])]
     for state in map(np.array, product(*map(range, sizes))):

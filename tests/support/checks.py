@@ -18,16 +18,24 @@ def likelihood(model, point, *, prior_terms=(), gradient=False, mode=PYTHON):
     model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
     if any(model.rvs_to_transforms.values()):
         model = remove_value_transforms(model)
-    logp = model.logp([v for v in model.observed_RVs + model.potentials if v.name not in prior_terms])
+    logp = model.logp(
+        [v for v in model.observed_RVs + model.potentials if v.name not in prior_terms]
+    )
     outputs = [logp]
     if gradient:
         wrt = model.continuous_value_vars
         outputs += pm.pytensorf.pytensor.grad(logp, wrt, disconnected_inputs="ignore")
-    function = model.compile_fn(outputs, inputs=model.value_vars, mode=mode, on_unused_input="ignore")
-    value, *gradients = function({v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars})
+    function = model.compile_fn(
+        outputs, inputs=model.value_vars, mode=mode, on_unused_input="ignore"
+    )
+    value, *gradients = function(
+        {v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars}
+    )
     if not gradient:
         return float(value)
-    return float(value), {v.name: g for v, g in zip(model.continuous_value_vars, gradients)}
+    return float(value), {
+        v.name: g for v, g in zip(model.continuous_value_vars, gradients, strict=True)
+    }
 
 
 def conditional(log_joint, labels):

@@ -13,7 +13,9 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.graph.stable import logsumexp
 
 
-def log_conditional(labels: TensorVariable, log_joint: TensorVariable, first: Any) -> TensorVariable:
+def log_conditional(
+    labels: TensorVariable, log_joint: TensorVariable, first: Any
+) -> TensorVariable:
     """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
     position = labels - first
     is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))

@@ -17,7 +17,7 @@ from pymc_discpost.graph.structure import RowModel, Site
 from pymc_discpost.graph.support import finite_support
 from pymc_discpost.graph.table import Table, stack_of
 from pymc_discpost.graph.variables import as_plain_tensor
-from pymc_discpost.joint import Joint
+from pymc_discpost.joint.matrix import Joint
 
 
 def can_be_live(analysis: Analysis) -> bool:
@@ -44,7 +44,9 @@ def _is_tied_to_its_rows(site: Site, row: RowModel, table: Table) -> bool:
     if not isinstance(site.observed, Variable):
         return False
     has_plain_gaps = site is row.target or (site.is_cellwise and not site.is_parent)
-    return reads(site.observed, [row.row_number]) or (site.value in table.gaps and not has_plain_gaps)
+    return reads(site.observed, [row.row_number]) or (
+        site.value in table.gaps and not has_plain_gaps
+    )
 
 
 class LiveData:

@@ -5,8 +5,6 @@ from typing import Any
 
 import pymc as pm
 
-from pymc_discpost.class_given_row import ClassGivenRow, ClassGivenRowRV, log_conditional
-from pymc_discpost.coupling import tied_copies
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.analyse import Analysis, analyse
 from pymc_discpost.graph.copying import Copier
@@ -14,16 +12,21 @@ from pymc_discpost.graph.edit import free_inputs, with_shape
 from pymc_discpost.graph.reading import training_table
 from pymc_discpost.graph.table import Table
 from pymc_discpost.graph.variables import as_plain_tensor
-from pymc_discpost.joint import Integration
-from pymc_discpost.likelihood import Likelihood
-from pymc_discpost.live import LiveData, can_be_live
+from pymc_discpost.joint.matrix import Integration
+from pymc_discpost.rewriting.class_given_row import ClassGivenRow, ClassGivenRowRV, log_conditional
+from pymc_discpost.rewriting.coupling import tied_copies
+from pymc_discpost.rewriting.likelihood import Likelihood
+from pymc_discpost.rewriting.live import LiveData, can_be_live
 
 _ATTRIBUTE = "_discpost_rewrite"
 
 
 @dataclass(frozen=True, eq=False)
 class Rewrite:
-    """A likelihood p(c | x, θ) p(x | θ′) ** weight, where θ′ is θ unless there is a `tie`."""
+    """A likelihood p(c | x, θ) p(x | θ′) ** weight, where θ′ is θ unless there is a `tie`.
+
+    `is_live` says that its rows follow their containers, and `reusable` is as in `Inputs`.
+    """
 
     analysis: Analysis
     prior_potentials: tuple[str, ...]
@@ -32,6 +35,7 @@ class Rewrite:
     tie: float | None = None
     as_potential: bool = False
     is_live: bool = True
+    reusable: bool = False
 
     def table(self) -> Table:
         """The training rows as they are now, which `pm.set_data` may have changed."""
@@ -46,7 +50,9 @@ def read_plain(
 ) -> Rewrite:
     """A model as the user wrote it, whose own posterior is the standard one."""
     variables = getattr(model, "observed_RVs", ())
-    if hasattr(model, _ATTRIBUTE) or any(isinstance(v.owner.op, ClassGivenRowRV) for v in variables):
+    if hasattr(model, _ATTRIBUTE) or any(
+        isinstance(v.owner.op, ClassGivenRowRV) for v in variables
+    ):
         raise ModelError(
             "This model has been rewritten already, and no longer holds the features' "
             "distributions. Pass the generative model; for predictions, pass the very model that "
@@ -85,11 +91,15 @@ def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> p
     analysis, copy = rewrite.analysis, Copier(source)
     row, name = analysis.row, analysis.row.target.name
     is_live = rows is None and can_be_live(analysis)
-    exposed = [c.name for p, c in row.containers.items() if is_live or p not in row.data_columns]
+    exposed = [
+        c.name or "" for p, c in row.containers.items() if is_live or p not in row.data_columns
+    ]
     model = copy.prior_model(row.parameters, rewrite.prior_potentials, exposed)
     live = LiveData(row, copy, is_live)
     table = analysis.table if rows is None else rows
-    likelihood = Likelihood(analysis, table, rewrite.integration, live)
+    likelihood = Likelihood(
+        analysis, table, rewrite.integration, live, rewrite.reusable or rows is not None
+    )
 
     def tensors(variables: Any) -> dict[str, Any]:
         return {

@@ -10,7 +10,6 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.blocks import footprint, row_values
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.edit import free_inputs, frontier, reapply, rebuild
@@ -18,9 +17,10 @@ from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.lower import lower
 from pymc_discpost.graph.stable import logsumexp
 from pymc_discpost.graph.table import Table
-from pymc_discpost.joint import Integration, build_joint
-from pymc_discpost.live import LiveData
+from pymc_discpost.joint.blocks import footprint, row_values
+from pymc_discpost.joint.matrix import Integration, build_joint
 from pymc_discpost.memory import require_memory
+from pymc_discpost.rewriting.live import LiveData
 
 # A gradient holds a few arrays of the largest size at once.
 _COPIES = 3
@@ -34,10 +34,17 @@ class Likelihood:
     """
 
     def __init__(
-        self, analysis: Analysis, table: Table, integration: Integration, live: LiveData
+        self,
+        analysis: Analysis,
+        table: Table,
+        integration: Integration,
+        live: LiveData,
+        reusable: bool,
     ) -> None:
         self._row, self._prefix = analysis.row, f"{analysis.row.target.name}_statistic"
-        self.joint = joint = build_joint(analysis, table, integration, live=live.sites)
+        self.joint = joint = build_joint(
+            analysis, table, integration, live=live.sites, reusable=reusable
+        )
         changing = live.inputs_of(joint)
         outputs = [joint.varying, joint.common]
         if not joint.is_monte_carlo:

@@ -12,7 +12,7 @@ from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import frontier
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.table import dense, stack_of
-from pymc_discpost.joint import Joint
+from pymc_discpost.joint.matrix import Joint
 
 _BLOCK_CELLS = 400_000
 _FEWEST_ROWS = 256

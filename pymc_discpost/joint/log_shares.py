@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from rich.progress import Progress
 
-from pymc_discpost.blocks import in_blocks
-from pymc_discpost.draws import Draws
 from pymc_discpost.errors import DataError
-from pymc_discpost.joint import Joint
+from pymc_discpost.joint.blocks import in_blocks
+from pymc_discpost.joint.draws import Draws
+from pymc_discpost.joint.matrix import Joint
 
 # Below this many pairs of a draw and a row, the work is over before a bar could be read.
 _WORTH_A_BAR = 20_000_000

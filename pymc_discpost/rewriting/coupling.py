@@ -24,7 +24,8 @@ def tied_copies(
     That leaves the prior as it is, and suits NUTS at both a tight tie and a loose one.
     """
     centring, width = scale**2 / (scale**2 + 1 / n_rows), min(scale, 1.0)
-    originals, copies = list(model.free_RVs), {}
+    originals = list(model.free_RVs)
+    copies: dict[Variable, Variable] = {}
     for rv in originals:
         if rv.name not in names:
             continue

@@ -1,8 +1,6 @@
-"""L[i, k] = log p(c = k, the observed cells of row i | θ), from which all else follows."""
+"""The terms of one row's density, each by the cheapest exact path."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, get_args
 
 import numpy as np
 import pymc as pm
@@ -12,120 +10,25 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.analyse import Analysis
-from pymc_discpost.graph.batch import batch_all
-from pymc_discpost.graph.edit import free_inputs, reads, reapply, rebuild
+from pymc_discpost.graph.edit import reads, reapply, rebuild
 from pymc_discpost.graph.gather import pick
 from pymc_discpost.graph.inputs import Inputs
 from pymc_discpost.graph.structure import Site
-from pymc_discpost.graph.table import Table, stack_of
 from pymc_discpost.kernels import kernel_for
-from pymc_discpost.kernels.feature import Feature, log_or_impossible, restore_infinity
-from pymc_discpost.marginals import budget, elimination
+from pymc_discpost.kernels.feature import Feature, log_or_impossible
 from pymc_discpost.marginals.continuous import Rule, integrate
 from pymc_discpost.marginals.enumeration import enumerate_values
 from pymc_discpost.marginals.missing import event_axes, seen_logp
-from pymc_discpost.marginals.monte_carlo import MonteCarlo
-from pymc_discpost.marginals.plates import as_factors
-from pymc_discpost.marginals.quadrature import Quadrature
 from pymc_discpost.marginals.unknown import Choice, Unknown, new_index
-
-Method = Literal["quadrature", "monte_carlo"]
-
-
-@dataclass(frozen=True)
-class Integration:
-    """How continuous unknowns are removed."""
-
-    method: Method = "quadrature"
-    order: int | None = None
-    budget: int = budget.BUDGET
-
-    def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise ModelError(f"integration is {self.method!r}; use one of {get_args(Method)}.")
-        is_whole = isinstance(self.order, int | np.integer)
-        if self.order is not None and not (is_whole and self.order >= 2):
-            raise ModelError(f"order is {self.order!r}; use an integer of 2 or more, or None.")
-
-
-@dataclass(frozen=True)
-class Joint:
-    """L = varying + common[:, None], as graphs of the parameters and of `stacks`.
-
-    Attributes
-    ----------
-    varying, common
-        Of shapes (rows, classes) and (rows,). An axis that does not vary has length 1.
-    stacks
-        For each one-row placeholder that they read, the placeholder of all the rows.
-    paths, removals
-        In words: how each feature is computed, and how each latent and gap is removed.
-    orders
-        The nodes for each variable that quadrature integrates.
-    """
-
-    varying: TensorVariable
-    common: TensorVariable
-    inputs: Inputs
-    stacks: dict[Variable, Variable]
-    paths: dict[str, str]
-    removals: dict[str, str]
-    orders: dict[str, int]
-    is_monte_carlo: bool
-
-
-def build_joint(
-    analysis: Analysis,
-    table: Table,
-    integration: Integration,
-    *,
-    live: Collection[Site] = (),
-    kernels: bool = True,
-) -> Joint:
-    """Build L for a table, and for its gaps. The data of the `live` sites may change later."""
-    rule: Any = MonteCarlo() if integration.method == "monte_carlo" else Quadrature(integration.order)
-    while True:
-        row = _RowDensity(analysis, Inputs(table, live), rule, kernels)
-        factors, unknowns = as_factors(row.terms, [row.label, *row.unknowns], row.inputs)
-        steps = elimination.plan(factors, [u for u in unknowns if u is not row.label])
-        cap = budget.fitting_cap(steps) if rule == Quadrature() else None
-        budget.check_budget(steps, cap, integration.budget)
-        if cap is None:
-            break
-        rule = Quadrature(cap=cap)
-
-    factors = elimination.eliminate(factors, steps)
-    varying = elimination.total_by_state([f for f in factors if f.plates], row.label)
-    common = elimination.total([f for f in factors if not f.plates])
-    outputs = [restore_infinity(x.astype("float64")) for x in (varying, common)]
-    read = [leaf for leaf in free_inputs(outputs) if leaf in row.inputs.rows]
-    stacks = {leaf: _stack(leaf, row.inputs) for leaf in read}
-    varying, common = batch_all(outputs, stacks)
-    is_monte_carlo = isinstance(rule, MonteCarlo) and bool(rule.noise)
-    if is_monte_carlo:
-        varying, common = rule.average(varying + common[:, None]), pt.zeros(1, "float64")
-    orders = {unknown.name: unknown.order for unknown in unknowns if unknown.order}
-    return Joint(
-        varying, common, row.inputs, stacks, row.paths, row.removals, orders, is_monte_carlo
-    )
-
-
-def _stack(placeholder: Variable, inputs: Inputs) -> Variable:
-    if isinstance(inputs.rows[placeholder], np.ndarray) or placeholder in inputs.table.values:
-        return stack_of(placeholder)
-    from pytensor.sparse import SparseTensorType
-
-    return SparseTensorType("csr", placeholder.dtype)()
 
 
 @dataclass
-class _RowDensity:
+class RowDensity:
     """The terms of one row's density, with the class and every unknown written as an index."""
 
     analysis: Analysis
     inputs: Inputs
     rule: Rule
-    kernels: bool
     terms: list[TensorVariable] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)
     paths: dict[str, str] = field(default_factory=dict)
@@ -158,7 +61,7 @@ class _RowDensity:
         return target.logp
 
     def _add_feature(self, site: Site) -> None:
-        terms = self._by_kernel(site) if self.kernels else None
+        terms = self._by_kernel(site)
         self.paths[site.name] = "general path" if terms is None else "matrix product"
         how: str | None = "their terms dropped"
         if terms is None:
@@ -175,7 +78,9 @@ class _RowDensity:
         parameters = tuple(map(self._indexed, site.distribution.parameters))
         differ = {*self.inputs.rows, *(u.index for u in self.unknowns if u.plates)}
         # A Multinomial's total is not a parameter that its kernel multiplies by.
-        multiplied = parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
+        multiplied = (
+            parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
+        )
         if any(reads(parameter, differ) for parameter in multiplied):
             return None
         return kernel(Feature(site, parameters, self.inputs, self.analysis))

@@ -1,0 +1,70 @@
+"""The time of one gradient, against hand-written peers that take turns in one run.
+
+taskset -c 0 python benchmarks/gradients.py
+"""
+
+import time
+
+import numpy as np
+import peers
+
+CASES = {
+    "Normal": (peers.normal_data, (10_000, 50, 10), ("broadcast", "product", "NumPyro")),
+    "Multinomial": (peers.multinomial_data, (2_000, 500, 4), ("broadcast", "product", "NumPyro")),
+    # It has no kernel, so it measures the general path.
+    "Laplace": (peers.normal_data, (10_000, 50, 10), ("broadcast",)),
+}
+ROUNDS, CALLS = 15, 5
+
+
+def pymc_gradient(model):
+    function = model.logp_dlogp_function(ravel_inputs=True)
+    function.set_extra_values({})
+    size = sum(value.size for value in model.initial_point().values())
+    position = np.random.default_rng(0).normal(0, 0.1, size)
+    return lambda: function(position)[1]
+
+
+def numpyro_gradient(case, x, y):
+    import jax
+    from numpyro.infer.util import initialize_model
+
+    model = peers.numpyro_model(case, y.max() + 1)
+    start, potential, *_ = initialize_model(jax.random.key(0), model, model_args=(x, y))
+    function = jax.jit(jax.value_and_grad(potential))
+    return lambda: jax.block_until_ready(function(start.z))
+
+
+def median_milliseconds(functions):
+    times = {name: [] for name in functions}
+    for _ in range(ROUNDS):
+        for name, function in functions.items():
+            function()  # Compiles at first, and later refills the processor's caches.
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                function()
+            times[name].append((time.perf_counter() - start) / CALLS)
+    return {name: 1e3 * np.median(seconds) for name, seconds in times.items()}
+
+
+def main():
+    for case, (make_data, size, others) in CASES.items():
+        x, y = make_data(*size)
+        functions = {
+            form: numpyro_gradient(case, x, y)
+            if form == "NumPyro"
+            else pymc_gradient(peers.pymc_model(case, form, x, y))
+            for form in ("rewrite", *others)
+        }
+        np.testing.assert_allclose(functions["rewrite"](), functions["broadcast"](), 1e-6, 1e-6)
+        if case == "Normal":
+            larger = peers.pymc_model(case, "rewrite", *make_data(10 * size[0], *size[1:]))
+            functions["rewrite, 10 × the rows"] = pymc_gradient(larger)
+        times = median_milliseconds(functions)
+        print(f"{case}, (rows, columns, classes) = {size}")
+        for name, taken in times.items():
+            print(f"  {name:24}{taken:8.2f} ms {taken / times['rewrite']:7.2f} ×", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""From L to a new PyMC model."""

@@ -1,0 +1,40 @@
+"""Imports point one way."""
+
+import ast
+from pathlib import Path
+
+import pymc_discpost
+
+PACKAGE = Path(pymc_discpost.__file__).parent
+LAYERS = [
+    "errors compat memory",
+    "tables",
+    "families logistic",
+    "graph",
+    "marginals",
+    "kernels",
+    "joint",
+    "rewriting",
+    "transforms fitting pointwise identification scores explanation accuracy",
+    "predict evaluate diagnostics",
+    "optimize plots",
+    "estimator experiments",
+]
+LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("pymc_discpost"):
+            yield from node.module.split(".")[1:2] or [alias.name for alias in node.names]
+
+
+def test_each_part_imports_only_earlier_layers():
+    upward = {
+        (own, other)
+        for path in PACKAGE.rglob("*.py")
+        if not (own := path.relative_to(PACKAGE).parts[0].removesuffix(".py")).startswith("_")
+        for other in imported_parts(path)
+        if other != own and LEVELS[other] >= LEVELS[own]
+    }
+    assert not upward
