@@ -4,20 +4,14 @@ import argparse
 import logging
 import warnings
 from collections.abc import Sequence
-from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 from pymc.exceptions import ImputationWarning
 
 import pymc_discpost as dp
+from pymc_discpost.data import read_penguins
 from pymc_discpost.fitting.nuts import Nuts
-
-
-def read_penguins() -> pd.DataFrame:
-    """The table of Gorman, Williams and Fraser (2014); see data/README.md."""
-    with (files("pymc_discpost") / "data" / "penguins.csv").open() as file:
-        return pd.read_csv(file).drop(columns="year")
 
 
 def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:

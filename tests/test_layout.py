@@ -7,7 +7,7 @@ import pymc_discpost
 
 PACKAGE = Path(pymc_discpost.__file__).parent
 LAYERS = [
-    "errors compat memory",
+    "errors compat memory data",
     "tables",
     "families logistic",
     "graph",
