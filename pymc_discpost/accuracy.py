@@ -23,7 +23,7 @@ _REFERENCE_BUDGET = 8 * BUDGET
 
 
 @dataclass(frozen=True)
-class IntegrationError:
+class QuadratureReport:
     """The result of :func:`integration_error`: the largest differences over rows and draws.
 
     Attributes
@@ -68,7 +68,7 @@ def integration_error(
     *,
     target: str | None = None,
     draws: int = 20,
-) -> IntegrationError:
+) -> QuadratureReport:
     """Measure the error of quadrature at posterior draws, against about twice the order.
 
     Parameters
@@ -80,7 +80,7 @@ def integration_error(
 
     Returns
     -------
-    IntegrationError
+    QuadratureReport
         Printing it says whether to raise the order, and ``.ok`` says the same.
 
     Examples
@@ -109,11 +109,11 @@ def integration_error(
 
 def measure_error(
     analysis: Analysis, table: Table, integration: Integration, draws: Draws, weight: float = 0.0
-) -> IntegrationError:
+) -> QuadratureReport:
     """Compare the rule in use with the highest order, up to twice its own, that is affordable."""
     joint = build_joint(analysis, table, integration)
     if not joint.orders:
-        return IntegrationError(0.0, 0.0, {}, None)
+        return QuadratureReport(0.0, 0.0, {}, None)
     order = max(joint.orders.values())
     for reference_order in (2 * order, order + order // 2, order + 1, order - 1):
         try:
@@ -126,7 +126,7 @@ def measure_error(
         _shares_and_terms(analysis, each, draws, weight) for each in (joint, reference)
     )
     differ = terms != true_terms
-    return IntegrationError(
+    return QuadratureReport(
         float(np.abs(shares - true_shares).max()),
         float(np.abs(terms[differ] - true_terms[differ]).max(initial=0.0)),
         joint.orders,

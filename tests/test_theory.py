@@ -73,6 +73,7 @@ def test_equation_9_a_modelled_chance_of_being_missing_leaves_theta_unchanged():
 
 
 @pytest.mark.slow
+@pytest.mark.every_version
 @pytest.mark.parametrize("weight", [0.0, 1.0])
 @pytest.mark.parametrize("sampler", ["pymc", "metropolis", "nutpie", "numpyro"])
 def test_the_draws_match_a_grid(sampler, weight):

@@ -27,6 +27,7 @@ def test_case(name):
 
 
 @pytest.mark.slow
+@pytest.mark.every_version
 @pytest.mark.parametrize("name", COMPILED)
 def test_case_compiled(name):
     check(name, None)

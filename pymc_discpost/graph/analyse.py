@@ -46,6 +46,8 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
     if not isinstance(model, pm.Model):
         raise ModelError(f"Expected a pm.Model, but got a {type(model).__name__}.")
     target = getattr(target, "name", target)
+    if target not in model.named_vars and model.name_for(str(target)) in model.named_vars:
+        target = model.name_for(target)
     parts = take_apart(model)
     _check_target(parts, target)
     named = None if latents is None else _latent_names(parts, latents)

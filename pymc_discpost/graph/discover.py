@@ -13,13 +13,17 @@ from pymc_discpost.graph.edit import reads, used
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.normalise import Normaliser
 from pymc_discpost.graph.probe import probe_point
-from pymc_discpost.graph.rows import RowSlicer, RowsMixed
+from pymc_discpost.graph.rows import ROW_INDEXING, RowSlicer, RowsMixed
 from pymc_discpost.graph.terms import log_density, summands, with_own_totals
 from pymc_discpost.graph.variables import ModelParts, ModelVariable
 
 KEEP_AS_PARAMETER = (
     "If a variable with an entry for each row is meant as one global parameter, leave it out of "
     "latents=[...]."
+)
+_PAD_LONG_DATA = (
+    "For several measurements of each row, as in mu[c[subject]], make a matrix with a line for "
+    "each row, padded with NaN."
 )
 
 
@@ -184,4 +188,7 @@ def rows_kept_apart(name: str) -> Iterator[None]:
     try:
         yield
     except RowsMixed as error:
-        raise coupled(name, f"by {error}") from None
+        refusal = coupled(name, f"by {error}")
+        if str(error) == ROW_INDEXING:
+            refusal.args = (f"{refusal} {_PAD_LONG_DATA}",)
+        raise refusal from None

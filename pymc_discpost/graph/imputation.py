@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pymc as pm
 from pymc.distributions.distribution import PartialObservedRV
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
 
@@ -46,7 +47,7 @@ def _whole_variable(observed: TensorVariable, shape: tuple[int, ...]) -> TensorV
         return node.inputs[0]
     rng, _, *masked = node.inputs
     parameters = []
-    for parameter in masked:
+    for parameter, core_ndim in zip(masked, node.op.ndims_params, strict=True):
         if parameter.owner and isinstance(parameter.owner.op, DimShuffle):
             parameter = parameter.owner.inputs[0]
         if not (parameter.owner and isinstance(parameter.owner.op, INDEXING_OPS)):
@@ -54,6 +55,8 @@ def _whole_variable(observed: TensorVariable, shape: tuple[int, ...]) -> TensorV
                 f'The imputation of "{observed.name}" cannot be undone, since the model was '
                 "transformed after it was built. Pass the model as it was first written."
             )
-        parameters.append(parameter.owner.inputs[0])
+        spread = parameter.owner.inputs[0]
+        is_broadcast = core_ndim == 0 and spread.owner and isinstance(spread.owner.op, Alloc)
+        parameters.append(spread.owner.inputs[0] if is_broadcast else spread)
     size = shape[: len(shape) - node.op.ndim_supp]
     return node.op.make_node(rng, size, *parameters).outputs[1]

@@ -196,7 +196,7 @@ def _conjuncts(conditions: Sequence[Variable]) -> Iterator[TensorVariable]:
         if isinstance(op, All | MakeVector | ScalarFromTensor):
             yield from _conjuncts(condition.owner.inputs)
         else:
-            yield pt.as_tensor(condition)
+            yield fold(pt.as_tensor(condition))
 
 
 def _plain_slice(bounds: slice, length: int) -> slice:

@@ -8,21 +8,20 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.abstract import MeasurableOp
-from pymc.logprob.utils import ParameterValueError
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.discover import KEEP_AS_PARAMETER, Discovery, coupled, rows_kept_apart
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.facts import Facts
 from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.probe import LARGEST_PROBE
-from pymc_discpost.graph.rows import RowsMixed, rows_first
+from pymc_discpost.graph.recheck import check_at_probe
+from pymc_discpost.graph.rows import RowsMixed
 from pymc_discpost.graph.structure import Column, Distribution, RowModel, Site
 from pymc_discpost.graph.variables import before_casts
 
@@ -59,7 +58,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         if not known.issuperset(free_inputs([term])):
             raise coupled(name, "it reads all the rows at once, or draws random numbers")
     if can_probe:
-        _check_at_probe(found, terms, one_row)
+        check_at_probe(found, terms, one_row)
 
     for name in reversed(list(values)):  # A latent that nothing reads sums to one.
         if sources[name] is None and not _is_parent(name, values[name], terms):
@@ -142,33 +141,6 @@ def _distribution(found: Discovery, rv: TensorVariable, known: set[Variable]) ->
     if not known.issuperset(free_inputs(parameters)):
         return Distribution(None)
     return Distribution(node.op, parameters, components)
-
-
-def _check_at_probe(
-    found: Discovery, terms: dict[str, TensorVariable], one_row: dict[Variable, Variable]
-) -> None:
-    """At random labels and parameters, the one-row densities must add up to the model's own."""
-    slicer, whole = found.slicer, found.normalise.evaluate
-    arrays = {slicer.row_number: np.arange(found.n)}
-    for placeholder, value in one_row.items():
-        axis = slicer.inputs[placeholder]
-        arrays[value] = rows_first(whole(placeholder), axis, value.type.shape[axis])
-    stacked = {v: pt.tensor(dtype=v.dtype, shape=(None, *v.type.shape)) for v in arrays}
-    inputs = {v: whole(v) for v in free_inputs(terms.values()) if v not in arrays}
-    by_row = Evaluator(inputs | {stacked[value]: array for value, array in arrays.items()})
-    as_written = Evaluator(found.probe)
-    for name, term in terms.items():
-        try:
-            expected = np.sum(as_written(found.written[name]))
-        except ParameterValueError:
-            continue
-        if not np.isfinite(expected):
-            continue
-        cells = by_row(batch(term, stacked))
-        error = abs(np.broadcast_to(cells, (found.n, *cells.shape[1:])).sum() - expected)
-        # Loose, since the written form may lose digits that the normal form keeps.
-        if not error <= 1e-3 * (1 + np.abs(cells).sum()):
-            raise coupled(name, "its density is not the sum of its rows' densities")
 
 
 def _refuse_ambiguous_latents(

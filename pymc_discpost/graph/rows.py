@@ -23,6 +23,7 @@ from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.gather import Gather, gather
 from pymc_discpost.graph.normalise import as_check
 
+ROW_INDEXING = "indexing along the rows"
 _ROWS_TRIED_ON_UNKNOWN_OPS = 20
 
 
@@ -254,7 +255,7 @@ def _check_each_cell(expression: TensorVariable, condition: TensorVariable) -> T
 def _describe(node: Apply) -> str:
     op = getattr(node.op, "core_op", node.op)
     if isinstance(op, Gather | pt.subtensor.Subtensor | pt.subtensor.IncSubtensor):
-        return "indexing along the rows"
+        return ROW_INDEXING
     if isinstance(op, pt.elemwise.Elemwise):
         return "broadcasting rows against rows"
     return type(op).__name__

@@ -1,27 +1,34 @@
 """The log density of each variable and Potential, in normal form."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
 import numpy as np
 import pymc as pm
 import scipy.sparse
-from pytensor.graph.basic import Variable
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.graph.basic import Apply, Variable
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import reads, reapply, scalar_op_name
+from pymc_discpost.graph.edit import fold_node, reads, reapply, rebuild, scalar_op_name
 from pymc_discpost.graph.evaluate import Evaluator
 from pymc_discpost.graph.variables import ModelVariable
 
 
 def log_density(variable: ModelVariable) -> TensorVariable:
     """The variable's logp at its placeholder."""
+
+    def fold_padding(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        outputs = reapply(node, inputs)
+        return fold_node(outputs) if isinstance(node.op, DimShuffle | Elemwise) else outputs
+
+    # PyMC leaves out an infinite bound, whose gradient is NaN, only if it is a plain constant.
+    [rv] = rebuild([variable.rv], {}, fold_padding)
     try:
-        return pm.logp(variable.rv, variable.placeholder, warn_rvs=False)
+        return pm.logp(rv, variable.placeholder, warn_rvs=False)
     except NotImplementedError as error:
         raise ModelError(
             f'"{variable.name}" has no logp ({error}), so it cannot be evaluated under other '
