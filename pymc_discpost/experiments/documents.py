@@ -112,8 +112,10 @@ def _fit(
             fit = conditional_ml(model, restarts=1, max_iterations=limit, random_seed=rng)
             row: dict[str, Any] = {"at_infinity": fit.at_infinity or not fit.converged}
         else:
-            length = 30 if quick else 200 if setting == "LDAs" else 500
-            fit = Nuts(length, length, chains=2, target_accept=0.8)(model, rng)
+            # A gradient of the LDAs costs a hundred times that of the unigrams.
+            length, depth = (150, 5) if setting == "LDAs" else (500, 10)
+            length = 30 if quick else length
+            fit = Nuts(length, length, 2, target_accept=0.8, max_depth=depth)(model, rng)
             diagnosis = diagnose(model, fit)
             row = {"r_hat": diagnosis.r_hat, "divergences": diagnosis.divergences}
         data = {"x": counts[test]}

@@ -19,7 +19,7 @@ _PILOT_STEPS = 1000
 
 @dataclass(frozen=True)
 class Metropolis:
-    """A schedule. As in the paper, a separate run chooses the width, for an acceptance near 0.3."""
+    """A schedule. Before its burn-in, each chain has a pilot run that sets the width."""
 
     draws: int = 900
     burn_in: int = 500
@@ -28,11 +28,11 @@ class Metropolis:
 
     def __call__(self, model: pm.Model, random_seed: Any = None) -> Any:
         density, rng = Density(model), np.random.default_rng(random_seed)
-        width = _pilot_width(density, rng)
         positions = np.empty((self.chains, self.draws, density.start.size))
         accepted = np.empty((self.chains, self.draws))
         for chain in range(self.chains):
             walk = _Walk(density, rng)
+            width = _pilot_width(walk)
             walk.run(self.burn_in, width)
             for draw in range(self.draws):
                 accepted[chain, draw] = walk.run(self.thin, width)
@@ -60,8 +60,8 @@ class _Walk:
         return accepted / max(steps, 1)
 
 
-def _pilot_width(density: Density, rng: np.random.Generator) -> float:
-    walk, width, batch = _Walk(density, rng), 0.1, 25
+def _pilot_width(walk: _Walk) -> float:
+    width, batch = 0.1, 25
     for done in range(0, 3 * _PILOT_STEPS, batch):
         gain = 2.0 if done < _PILOT_STEPS else 0.3
         width *= np.exp(gain * (walk.run(batch, width) - _ACCEPTANCE))

@@ -53,7 +53,10 @@ def toy_gaussians(
         if k == 0:
             mu = pm.Normal("mu", prior_mean, prior_scale, dims=dims)
         else:
-            mu = pm.TruncatedNormal("mu", prior_mean, prior_scale, lower=-2 / slope, dims=dims)
+            # PyMC would start next to the bound, where a tiny σ traps the chains in a false mode.
+            start = np.full((classes, len(matrix.names)), max(prior_mean, 0.0))
+            bound = {"lower": -2 / slope, "initval": start}
+            mu = pm.TruncatedNormal("mu", prior_mean, prior_scale, **bound, dims=dims)
         c = pm.Categorical("c", np.full(classes, 1 / classes), observed=codes, dims="row")
         sigma = slope * mu + 2
         pm.Normal("x", mu[c], sigma[c], observed=matrix.values, dims=("row", "feature"))
