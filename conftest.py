@@ -4,6 +4,7 @@ import os
 
 import pytensor
 import pytest
+from support.checks import PYTHON
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -13,5 +14,5 @@ def python_linker(request):
     if request.node.get_closest_marker("slow"):
         yield
     else:
-        with pytensor.config.change_flags(mode="FAST_COMPILE", cxx=""):
+        with pytensor.config.change_flags(mode=PYTHON, cxx=""):
             yield

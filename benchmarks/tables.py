@@ -28,6 +28,7 @@ SIZES = {"32": 32, "100": 100, "70%": 0.7}
 REMOVED = 0.3
 # Half the default chains, and shorter: the mean prediction needs far fewer draws than an interval.
 SAMPLING = {"draws": 300, "tune": 300, "chains": 2}
+ONE_CHAIN = {"draws": 400, "tune": 200, "chains": 1}
 NUMBERS = make_column_selector(dtype_include="number")
 CATEGORIES = make_column_selector(dtype_exclude="number")
 
@@ -68,8 +69,8 @@ def ours(seed):
     return {
         "discriminative": classifier(target_accept=0.95),
         "standard": classifier(generative_weight=1.0, target_accept=0.8),
-        "auto": classifier(generative_weight="auto", target_accept=0.9),
-        "Bayesian logistic": classifier("logistic_regression", target_accept=0.8),
+        "auto": classifier(generative_weight="auto", target_accept=0.9, **ONE_CHAIN),
+        "Bayesian logistic": classifier("logistic_regression", target_accept=0.8, **ONE_CHAIN),
     }
 
 

@@ -81,16 +81,25 @@ class Evaluator:
                 return [np.asarray(stacked(op.core_op, *inputs), node.outputs[0].dtype)]
             except np.linalg.LinAlgError:
                 pass  # PyTensor's loop puts NaN in just the matrices that fail.
+        if isinstance(op, Blockwise) and hasattr(op.core_op, "inner_outputs"):
+            op = Blockwise(_on_python(op.core_op), signature=op.signature)
+            node = op.make_node(*node.inputs)
         storage: list[list] = [[None] for _ in node.outputs]
         if hasattr(op, "inner_outputs"):  # Scan has no `perform` until a thunk is made.
-            op = copy(op)
-            op.mode = Mode(linker=VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
+            op = _on_python(op)
             cells = dict(zip(node.outputs, storage, strict=True))
             cells |= {operand: [x] for operand, x in zip(node.inputs, inputs, strict=True)}
             op.make_thunk(node, cells, {variable: [False] for variable in cells}, [], impl="py")()
         else:
             op.perform(node, inputs, storage)
         return [cell[0] for cell in storage]
+
+
+def _on_python(scan: Any) -> Any:
+    """A copy that compiles nothing. Running the original would rewrite its graph in place."""
+    scan = copy(scan.clone())
+    scan.mode = Mode(linker=VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
+    return scan
 
 
 def _numpy_function(scalar_op: Any) -> Callable | None:

@@ -16,7 +16,7 @@ FEATURES = {
         lambda r, s: r.normal(50, size=s),
     ),
     "pooled Normal": (
-        lambda a, b, x: pm.Normal("x", a, 2.0, observed=x),
+        lambda a, b, x: pm.Normal("x", a, 2.1, observed=x),
         lambda r, s: r.normal(size=s),
     ),
     "MvNormal": (

@@ -5,12 +5,14 @@ import pymc as pm
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy.special import logsumexp, softmax
 
 import pymc_discpost as dp
 from pymc_discpost.compat import make_trace
 
-PYTHON = Mode(linker="py", optimizer="fast_compile")
+# Rewriting a graph takes far longer than running it once.
+PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "lower_xtensor"]))
 
 
 def likelihood(model, point, *, prior_terms=(), gradient=False, mode=PYTHON):
