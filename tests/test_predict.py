@@ -139,6 +139,15 @@ def test_bad_data_is_refused(name, data, message):
         dp.predict_proba(rewritten(name), CASES[name]().point, data)
 
 
+@pytest.mark.parametrize("code", [-1, 2])
+def test_a_group_that_the_model_lacks_is_refused(code):
+    with pm.Model() as model:
+        c, group = pm.Categorical("c", PI, observed=Y), pm.Data("group", np.arange(7) % 2)
+        pm.Normal("x", pm.Normal("mu", shape=(3, 2))[c, group], observed=X[:, 0])
+    with pytest.raises(dp.DataError, match=f'"group" holds {code}, which is out of range'):
+        dp.predict_proba(model, {"mu": MU[:, :2]}, {"x": [0.0], "group": [code]}, target="c")
+
+
 def test_the_wrong_trace_or_model_is_refused(monkeypatch):
     with pytest.raises(dp.DataError, match='no draws of "sd"'):
         dp.predict_proba(rewritten("index"), {"pi": PI, "mu": MU})

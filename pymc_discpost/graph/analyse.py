@@ -51,8 +51,14 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
     parts = take_apart(model)
     _check_target(parts, target)
     named = None if latents is None else _latent_names(parts, latents)
-    found = Discovery(model, parts, target, named)
-    row = one_row_model(model, found, named)
+    try:
+        found = Discovery(model, parts, target, named)
+        row = one_row_model(model, found, named)
+    except IndexError as error:
+        raise DataError(
+            f"A label or a code is out of range for the array that it indexes ({error}). Number "
+            "the classes and levels from 0, and give each an entry in the parameters."
+        ) from error
     table = training_table(row)
     classes = finite_support(row.target.distribution, table.evaluate)
     if classes is None:

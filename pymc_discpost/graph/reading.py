@@ -8,11 +8,13 @@ import pandas as pd
 import pymc as pm
 import scipy.sparse
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.arrays import as_numbers, by_row, check_cells, fill_gaps
 from pymc_discpost.graph.edit import free_inputs, scalar_op_name
+from pymc_discpost.graph.gather import Gather
 from pymc_discpost.graph.structure import Column, RowModel, Site
 from pymc_discpost.graph.table import Table
 from pymc_discpost.graph.variables import before_casts, current_value
@@ -108,7 +110,23 @@ def _table(row: RowModel, sites: list[Site], arrays: dict, settings: dict, index
             )
     if row.row_number in arrays:
         values[row.row_number] = arrays[row.row_number]
+    _check_indices(row, values)
     return Table(index, values, gaps, settings)
+
+
+def _check_indices(row: RowModel, values: Mapping[Variable, Any]) -> None:
+    """NumPy would read -1, which is pandas' code for an unknown level, as the last level."""
+    for node in toposort(row.terms.values()):
+        for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
+            while index.owner and isinstance(index.owner.op, DimShuffle):
+                index = index.owner.inputs[0]
+            if index in values and index is not row.target.value:
+                cells, size = values[index], node.inputs[0].type.shape[axis]
+                if (outside := cells[(cells < 0) | (cells >= size)]).size:
+                    raise DataError(
+                        f'"{index.name}" holds {outside[0]}, which is out of range: it picks one '
+                        f"of {size} entries. Use codes 0 to {size - 1}."
+                    )
 
 
 def _from_containers(site: Site, raw: Table) -> Any:

@@ -40,7 +40,9 @@ class Rewrite:
     def table(self) -> Table:
         """The training rows as they are now, which `pm.set_data` may have changed."""
         analysis = self.analysis
-        if self.is_live and analysis.row.containers:
+        if not analysis.row.containers:
+            return analysis.table
+        if self.is_live:
             return training_table(analysis.row)
         return replace(analysis.table, settings=training_table(analysis.row).settings)
 

@@ -16,7 +16,9 @@ PLAIN_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?|
 DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
 # What is left of a gap after astype(str).
 _PRINTED_GAPS = {"", "nan", "<na>", "nat"}
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b"))
+# read_csv takes these for gaps, unless a stray space hides them.
+_READ_CSV_GAPS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"}
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\0"))
 
 
 def fold(text: str) -> str:
@@ -28,7 +30,8 @@ def fold(text: str) -> str:
 def is_gap(value: Any) -> bool:
     """Tell whether a cell is empty."""
     if isinstance(value, str):
-        return fold(value) in _PRINTED_GAPS
+        is_padded_marker = value != value.strip() and value.strip() in _READ_CSV_GAPS
+        return is_padded_marker or fold(value) in _PRINTED_GAPS
     return value is np.ma.masked or pd.isna(value) is True
 
 

@@ -189,3 +189,10 @@ def test_bad_training_input_is_refused(table):
         TableEncoding.learn(pd.read_csv(io.StringIO("a,a\n1,1\n2,2")))
     with pytest.raises(DataError, match="not a saved"):
         TableEncoding.from_dict({"names": []})
+
+
+def test_a_space_after_the_separator_does_not_turn_a_gap_into_a_level():
+    spaced = pd.DataFrame({"sex": [" male", " NA", " female"], "size": [" 1.5", " NA", " 2"]})
+    encoded = TableEncoding.learn(spaced).encode(spaced)
+    np.testing.assert_array_equal(encoded["x_category"].ravel(), [1, np.nan, 0])
+    np.testing.assert_array_equal(encoded["x"].ravel(), [1.5, np.nan, 2])
