@@ -31,7 +31,8 @@ class QuadratureReport:
     probability : float
         In a class probability.
     log_likelihood : float
-        In a row's term of the fitted likelihood, in nats.
+        In a row's term of the fitted likelihood, in nats. For a row without a label, that of its
+        likeliest class.
     orders : dict
         The nodes for each integrated variable; empty if nothing is integrated.
     reference_order : int or None
@@ -144,7 +145,8 @@ def _shares_and_terms(
         conditional[:, block.draws, block.rows] = block.log_conditional
         if block.log_margin is not None:
             terms[block.draws, block.rows] = weight * block.log_margin
+    own = conditional.max(axis=0)
     if analysis.row.target.value in table.values:
         codes = analysis.label_codes(table)
-        terms += np.where(codes < 0, 0.0, conditional[codes, :, np.arange(len(table))].T)
-    return np.exp(conditional), terms
+        own = np.where(codes < 0, own, conditional[codes, :, np.arange(len(table))].T)
+    return np.exp(conditional), terms + own

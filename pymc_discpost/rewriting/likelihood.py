@@ -74,7 +74,7 @@ class Likelihood:
     def _hold(self, part: Variable, evaluate: Evaluator) -> Variable:
         value, name = evaluate(part), f"{self._prefix}_{len(self._inputs)}"
         if scipy.sparse.issparse(value):
-            held = pytensor.shared(value, name)
+            held = _shared_sparse(value, name)
         else:
             # PyTensor 2 cannot differentiate a lookup of open length 1.
             shape = value.shape if len(self.joint.inputs.table) == 1 else part.type.shape
@@ -92,6 +92,15 @@ class Likelihood:
             return batch
         labels, missing = live.raw(target)
         return pt.switch(missing, first - 1, labels).astype("int64").dimshuffle(0)
+
+
+def _shared_sparse(matrix: scipy.sparse.csr_matrix, name: str) -> Variable:
+    """A sparse matrix built from dense shared variables, which are all that nutpie can hold."""
+    from pytensor.sparse import CSR
+
+    indices = [np.asarray(x, "int32") for x in (matrix.indices, matrix.indptr, matrix.shape)]
+    parts = enumerate([matrix.data, *indices])
+    return CSR(*(pytensor.shared(part, f"{name}_{number}") for number, part in parts))
 
 
 def _tensors(parts: list[Variable]) -> list[Variable]:
