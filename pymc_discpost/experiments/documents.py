@@ -25,6 +25,8 @@ from pymc_discpost.transforms import discriminative, generative
 TRAINING_DOCUMENTS = 100
 _TEST_DOCUMENTS = 1000
 _WORDS = 25
+# A quarter of the default's nodes. Each fit records the error that this leaves.
+_ORDER = 5
 # Each setting's family, and the kind of mutual information that chooses its words.
 SETTINGS: dict[str, tuple[Any, Any]] = {
     "unigrams, Dirichlet 1": (families.mixture_of_unigrams, "presence"),
@@ -101,7 +103,7 @@ def _fit(
     counts = counts[:, np.argsort(-scores, kind="stable")[:_WORDS]].toarray()
 
     rewrite = generative if method == "standard" else discriminative
-    model = rewrite(family(counts[train], labels[train]), "c", order=3 if quick else None)
+    model = rewrite(family(counts[train], labels[train]), "c", order=3 if quick else _ORDER)
     rng = generator_for(corpus, setting, split, method)
     with warnings.catch_warnings():
         # Both are recorded: an optimum at infinity, and long documents at a fixed order.
@@ -112,7 +114,7 @@ def _fit(
             fit = conditional_ml(model, restarts=1, max_iterations=limit, random_seed=rng)
             row: dict[str, Any] = {"at_infinity": fit.at_infinity or not fit.converged}
         else:
-            # A gradient of the LDAs costs a hundred times that of the unigrams.
+            # A gradient of the LDAs costs tens of times that of the unigrams.
             length, depth = (150, 5) if setting == "LDAs" else (500, 10)
             length = 30 if quick else length
             fit = Nuts(length, length, 2, target_accept=0.8, max_depth=depth)(model, rng)

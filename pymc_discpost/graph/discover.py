@@ -55,6 +55,9 @@ class Discovery:
             v.name: self.normalise.declare(v.placeholder, self.probe[v.placeholder], random=True)
             for v in parts.variables
         }
+        self.normalise.facts.transforms.update(
+            (self.values[v.name], v.transform) for v in parts.variables
+        )
         placeholders, evaluate = {v.placeholder for v in parts.variables}, Evaluator(self.probe)
         self.variables = {
             v.name: with_own_totals(v, evaluate, placeholders) for v in parts.variables

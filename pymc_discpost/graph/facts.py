@@ -7,7 +7,7 @@ from pymc.logprob.transforms import LogTransform, SimplexTransform
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import DimShuffle
 
-from pymc_discpost.graph.edit import scalar_op_name
+from pymc_discpost.graph.edit import is_filled_with, scalar_op_name
 from pymc_discpost.graph.gather import Gather
 from pymc_discpost.graph.stable import REARRANGING_OPS
 
@@ -29,6 +29,13 @@ class Facts:
             return all(map(self.is_positive, x.owner.inputs))
         is_rearranged = isinstance(x.owner.op, REARRANGING_OPS)
         return name == "Exp" or (is_rearranged and self.is_positive(x.owner.inputs[0]))
+
+    def guarantee(self, condition: Variable) -> bool:
+        """Whether a check, such as ``sigma > 0``, is known to pass."""
+        if scalar_op_name(condition) in ("GT", "GE"):
+            x, bound = condition.owner.inputs
+            return is_filled_with(bound, 0) and self.is_positive(x)
+        return is_filled_with(condition, True)
 
     def is_simplex(self, x: Variable) -> bool:
         """Whether the last axis holds probabilities, wherever the priors are positive."""

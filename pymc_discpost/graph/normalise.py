@@ -36,6 +36,7 @@ from pymc_discpost.graph.edit import (
     with_shape,
 )
 from pymc_discpost.graph.evaluate import Evaluator
+from pymc_discpost.graph.facts import Facts
 from pymc_discpost.graph.gather import gather
 
 
@@ -43,7 +44,7 @@ class Normaliser:
     """Normalises graphs that share their inputs, so that equal parts stay shared."""
 
     def __init__(self, check_bounds: bool) -> None:
-        self.evaluate = Evaluator()
+        self.evaluate, self.facts = Evaluator(), Facts({})
         self._check_bounds = check_bounds
         self._memo: dict[Variable, Variable] = {}
         self._random: set[Variable] = set()
@@ -98,7 +99,7 @@ class Normaliser:
             shape = np.shape(self.evaluate(first)) if None in shape else shape
             return [constant(shape[op.i] if isinstance(op, Shape_i) else shape, "int64")]
         if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
-            return [_checked(first, inputs[1:]) if self._check_bounds else first]
+            return [_checked(first, inputs[1:], self.facts) if self._check_bounds else first]
         if isinstance(op, CheckAndRaise | SpecifyShape) or type(op) is ViewOp:
             return [first]
         if isinstance(op, Reshape):
@@ -183,9 +184,11 @@ def _unexpanded(variable: Variable) -> Variable:
     return variable.owner.inputs[0] if is_expanded else variable
 
 
-def _checked(expression: TensorVariable, conditions: list[Variable]) -> TensorVariable:
+def _checked(
+    expression: TensorVariable, conditions: list[Variable], facts: Facts
+) -> TensorVariable:
     for condition in _conjuncts(conditions):
-        if not is_filled_with(condition, True):
+        if not facts.guarantee(condition):
             expression = pt.switch(pt.all(condition), expression, -np.inf)
     return expression
 

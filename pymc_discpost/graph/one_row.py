@@ -17,7 +17,6 @@ from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.discover import KEEP_AS_PARAMETER, Discovery, coupled, rows_kept_apart
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.graph.evaluate import Evaluator
-from pymc_discpost.graph.facts import Facts
 from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.probe import LARGEST_PROBE
 from pymc_discpost.graph.recheck import check_at_probe
@@ -92,7 +91,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         row_number=slicer.row_number,
         n_rows=found.n,
         total_size=_total_size(found, list(sites.values())),
-        facts=Facts({p: found.variables[name].transform for name, p in parameters.items()}),
+        facts=found.normalise.facts,
         probe={value: found.normalise.evaluate(value) for value in parameters.values()},
     )
 

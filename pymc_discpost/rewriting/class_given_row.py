@@ -10,7 +10,7 @@ from pytensor.tensor.random.basic import categorical
 from pytensor.tensor.random.utils import normalize_size_param
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.stable import logsumexp
+from pymc_discpost.graph.stable import peak
 
 
 def log_conditional(
@@ -19,11 +19,12 @@ def log_conditional(
     """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
     position = labels - first
     is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
-    margin = logsumexp(log_joint, -1)
-    logp = pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(margin > -np.inf, margin, 0.0)
+    top = peak(log_joint, -1)
+    total = pt.exp(log_joint - top).sum(axis=-1)
+    # The total is 0 only in a row that no class can give, and at least 1 in any other.
+    margin = top[..., 0] + pt.log(total + pt.eq(total, 0))
+    logp = pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - margin
     is_class = (position >= 0) & (position < log_joint.type.shape[-1])
-    # NaN anywhere in the row must show, and a comparison would hide it.
-    logp = pt.switch(pt.isnan(margin), np.nan, logp)
     return pt.switch(is_class, logp, pt.switch(pt.eq(position, -1), 0.0, -np.inf))
 
 

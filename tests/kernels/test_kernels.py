@@ -93,7 +93,9 @@ def test_sparse_counts_equal_dense_ones(topics):
 @pytest.mark.slow
 def test_sparse_counts_under_nutpie():
     labels = np.arange(20) % 2
-    counts = scipy.sparse.csr_array(np.random.default_rng(0).poisson(np.array([[4, 1], [1, 4]])[labels]))
+    counts = scipy.sparse.csr_array(
+        np.random.default_rng(0).poisson(np.array([[4, 1], [1, 4]])[labels])
+    )
     model = dp.discriminative(dp.families.mixture_of_unigrams(counts, labels), "c")
     idata = pm.sample(100, tune=100, chains=1, model=model, nuts_sampler="nutpie", random_seed=0)
     assert dp.perplexity(dp.predict_proba(model, idata), labels) < 1.5
