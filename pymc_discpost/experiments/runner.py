@@ -60,7 +60,7 @@ def _key(task: Task, keys: list[str]) -> tuple:
 def _read(path: Path, keys: list[str]) -> list[dict]:
     if not path.exists():
         return []
-    frame = pd.read_csv(path, dtype=dict.fromkeys(keys, str), float_precision="round_trip")
+    frame = pd.read_csv(path, dtype=dict.fromkeys(keys, str))
     if not set(keys) <= set(frame.columns):
         raise DataError(f"{path} holds the results of another study. Choose another place.")
     return frame.to_dict("records")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -37,7 +38,7 @@ def tied_copies(
             )
         transform, own = model.rvs_to_transforms[rv], rv.owner.inputs
         free = rv if transform is None else transform.forward(rv, *own)
-        tie = pm.Normal.dist(centring * free / width, scale / width)
+        tie = pm.Normal.dist(centring * free / width, np.float64(scale / width))
         tied = (1 - centring) * free + width * model.register_rv(tie, f"{rv.name}_tie")
         if transform is not None:
             # Bounds that depend on other parameters follow their copies.

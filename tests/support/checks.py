@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor.xtensor  # noqa: F401  PyTensor 2 cannot register its rewrites once they are asked for.
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
