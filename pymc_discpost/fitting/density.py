@@ -63,7 +63,7 @@ class Density:
             for x, piece in zip(inputs, pieces, strict=True)
         }
         graph = open_graph(substitute(objective, shaped), [flat])
-        self._function, self._arguments = _compile(graph), graph.values
+        self._function, self._arguments = _compile(graph, self.start), graph.values
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The value and the gradient."""
@@ -106,15 +106,20 @@ class Density:
         return dataset.assign_coords({dim: list(values) for dim, values in coords.items()})
 
 
-def _compile(graph: OpenGraph) -> Any:
+def _compile(graph: OpenGraph, position: np.ndarray) -> Any:
     key = (graph.key, str(pytensor.config.mode), pytensor.config.linker, pytensor.config.optimizer)
     with _lock:
         if key not in _compiled:
             output = rewrite_pregrad(graph.output)
             gradient = pytensor.grad(output, graph.inputs[0], disconnected_inputs="ignore")
             inputs = [*graph.inputs, *graph.arguments]
-            _compiled[key] = pytensor.function(inputs, [output, gradient], on_unused_input="ignore")
-            _compiled[key].trust_input = True
+            # With fast math, code from Numba's cache rounds differently from code just compiled,
+            # and one seed would give two results. Numba compiles at the first call.
+            with pytensor.config.change_flags(numba__fastmath=False):
+                function = pytensor.function(inputs, [output, gradient], on_unused_input="ignore")
+                function.trust_input = True
+                function(position, *graph.values)
+            _compiled[key] = function
         _compiled.move_to_end(key)
         if len(_compiled) > _MOST_KEPT:
             _compiled.popitem(last=False)
