@@ -3,6 +3,7 @@
     python benchmarks/tables.py FOLDER [--out results/tables.csv] [--splits 5] [--n-jobs 1]
 
 FOLDER holds CSV files whose last column is the class. A second run resumes the first.
+`--methods defaults` runs the classifier with its own, longer chains.
 """
 
 import argparse
@@ -23,6 +24,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import pymc_discpost as dp
 from pymc_discpost.experiments.runner import run_resumably
+from pymc_discpost.fitting.nuts import divergences
 
 SIZES = {"32": 32, "100": 100, "70%": 0.7}
 REMOVED = 0.3
@@ -89,14 +91,14 @@ def split(path, size, seed):
 
 def score(folder, table, size, seed, method):
     X, y, tests, y_test = split(Path(folder) / f"{table}.csv", size, seed)
-    classifier = (peers(X, y) | ours(seed))[method]
+    defaults = {"defaults": dp.DiscriminativeClassifier(random_state=seed)}
+    classifier = (peers(X, y) | ours(seed) | defaults)[method]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Mostly categories that a small training set lacks.
         classifier.fit(X, y)
-        return [
-            {"test": name, "log_loss": log_loss(y_test, classifier.predict_proba(rows))}
-            for name, rows in tests.items()
-        ]
+        losses = {name: log_loss(y_test, classifier.predict_proba(x)) for name, x in tests.items()}
+    diverged = divergences(classifier.idata_) if hasattr(classifier, "idata_") else 0
+    return [{"test": name, "log_loss": losses[name], "divergences": diverged} for name in tests]
 
 
 def main():
@@ -120,6 +122,8 @@ def main():
     for rows in (["test", "method"], ["test", "table", "method"]):
         means = results.pivot_table("log_loss", rows, "size", sort=False)
         print(means[list(SIZES)].round(3).to_string(), end="\n\n")
+    fits = results[results["test"] == "as given"]
+    print(fits.groupby("method", sort=False)["divergences"].sum().to_frame().to_string())
 
 
 if __name__ == "__main__":
