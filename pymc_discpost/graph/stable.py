@@ -27,16 +27,11 @@ def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
     return pt.switch(x > 0, pt.log(pt.switch(x > 0, x, 1.0)), elsewhere)
 
 
-def peak(x: TensorVariable, axis: Any) -> TensorVariable:
-    """The maximum to subtract before exponentiating: always finite, never differentiated."""
-    top = pt.max(disconnected_grad(x), axis=axis, keepdims=True)
-    return disconnected_grad(pt.switch(pt.isinf(top), 0.0, top))
-
-
 def logsumexp(x: TensorVariable, axis: Any, keepdims: bool = False) -> TensorVariable:
     """log(sum(exp(x))), also where every term is -inf."""
     axis = tuple(range(x.ndim)) if axis is None else axis
-    top = peak(x, axis)
+    top = pt.max(disconnected_grad(x), axis=axis, keepdims=True)
+    top = disconnected_grad(pt.switch(pt.isinf(top), 0.0, top))
     total = top + safe_log(pt.sum(pt.exp(x - top), axis=axis, keepdims=True))
     return total if keepdims else total.squeeze(axis)
 

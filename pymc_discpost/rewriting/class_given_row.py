@@ -6,11 +6,13 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import normalize_rng_param
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor.random.basic import categorical
 from pytensor.tensor.random.utils import normalize_size_param
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.stable import peak
+# What PyMC casts observed integers to; any other type would be cast in every gradient.
+LABEL_DTYPE = "int32"
 
 
 def log_conditional(
@@ -19,13 +21,14 @@ def log_conditional(
     """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
     position = labels - first
     is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
-    top = peak(log_joint, -1)
-    total = pt.exp(log_joint - top).sum(axis=-1)
+    # Each step is written so that it fuses with its neighbours, since every loop is compiled apart.
+    top = disconnected_grad(pt.maximum(log_joint, np.finfo(log_joint.dtype).min).max(axis=-1))
+    total = pt.exp(log_joint - top[..., None]).sum(axis=-1)
     # The total is 0 only in a row that no class can give, and at least 1 in any other.
-    margin = top[..., 0] + pt.log(total + pt.eq(total, 0))
-    logp = pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - margin
+    margin = top + pt.log(total + pt.eq(total, 0))
     is_class = (position >= 0) & (position < log_joint.type.shape[-1])
-    return pt.switch(is_class, logp, pt.switch(pt.eq(position, -1), 0.0, -np.inf))
+    otherwise = pt.switch(pt.eq(position, -1), 0.0, np.inf)
+    return pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(is_class, margin, otherwise)
 
 
 class ClassGivenRowRV(pm.SymbolicRandomVariable):
@@ -39,7 +42,9 @@ class ClassGivenRowRV(pm.SymbolicRandomVariable):
         rng, size, log_joint, first = inputs = [operand.type() for operand in operands]
         shares = pt.special.softmax(log_joint, axis=-1)
         next_rng, position = categorical.make_node(rng, size, shares).outputs
-        return cls(inputs=inputs, outputs=[next_rng, position + first])(*operands)
+        return cls(inputs=inputs, outputs=[next_rng, (position + first).astype(LABEL_DTYPE)])(
+            *operands
+        )
 
 
 class ClassGivenRow(pm.Discrete):
@@ -59,4 +64,4 @@ class ClassGivenRow(pm.Discrete):
         return log_conditional(value, log_joint, first)
 
     def support_point(rv: Any, size: Any, log_joint: TensorVariable, first: Any) -> TensorVariable:
-        return pt.argmax(log_joint, axis=-1) + first + pt.zeros_like(rv)
+        return (pt.argmax(log_joint, axis=-1) + first + pt.zeros_like(rv)).astype(rv.dtype)

@@ -20,6 +20,7 @@ from pymc_discpost.graph.table import Table
 from pymc_discpost.joint.blocks import footprint, row_values
 from pymc_discpost.joint.matrix import Integration, build_joint
 from pymc_discpost.memory import require_memory
+from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE
 from pymc_discpost.rewriting.live import LiveData
 
 # A gradient holds a few arrays of the largest size at once.
@@ -86,12 +87,12 @@ class Likelihood:
     def _labels(self, analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
         target, first = analysis.row.target, analysis.classes.start
         if target not in live.sites:
-            labels = (analysis.label_codes(table) + first).astype("int64")
+            labels = (analysis.label_codes(table) + first).astype(LABEL_DTYPE)
             return pytensor.shared(labels, f"{target.name}_labels", shape=(None,))
         if target.value not in table.gaps and (batch := live.minibatch_of(target)) is not None:
             return batch
         labels, missing = live.raw(target)
-        return pt.switch(missing, first - 1, labels).astype("int64").dimshuffle(0)
+        return pt.switch(missing, first - 1, labels).astype(LABEL_DTYPE).dimshuffle(0)
 
 
 def _shared_sparse(matrix: scipy.sparse.csr_matrix, name: str) -> Variable:
