@@ -1,6 +1,7 @@
 """Small models as analysts write them, against SciPy."""
 
 import pytest
+from pytensor.compile.mode import Mode
 from support.checks import PYTHON, assert_matches
 from support.zoo import CASES
 
@@ -37,3 +38,9 @@ def test_case_compiled(name):
 def test_naming_the_latents_changes_nothing(name):
     case = CASES[name]()
     assert_matches(case.model, case.point, case.log_joint, case.labels, latents=case.latents)
+
+
+@pytest.mark.filterwarnings("error:Loop fusion failed")
+@pytest.mark.parametrize("name", ["bernoulli_switch", "column_loop"])
+def test_features_are_not_fused_into_one_long_loop(name):
+    check(name, Mode("py", "fast_run"))

@@ -8,8 +8,9 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.contract import Contract, as_dot
-from pymc_discpost.graph.edit import fold_node, reapply, rebuild, with_shape
+from pymc_discpost.graph.edit import fold_node, reapply, rebuild, scalar_op_name, with_shape
 from pymc_discpost.graph.gather import Gather
+from pymc_discpost.graph.stable import REARRANGING_OPS
 
 
 def lower(outputs: Sequence[Variable]) -> list[TensorVariable]:
@@ -21,7 +22,39 @@ def _rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     if isinstance(node.op, Gather | Contract) and not all(isinstance(x, Constant) for x in inputs):
         result = _index(*inputs) if isinstance(node.op, Gather) else as_dot(*inputs)
         return [with_shape(result, node.outputs[0].type.shape)]
+    if scalar_op_name(node.outputs[0]) == "Add" and _is_long(inputs):
+        return [_stacked_sum(inputs, node.outputs[0].dtype)]
     return fold_node(reapply(node, inputs))
+
+
+def _is_long(terms: Sequence[TensorVariable]) -> bool:
+    """Whether a sum and its gradient would fuse the arithmetic of several features into one loop.
+
+    Such a loop compiles slowly, and NumPy refuses one of more than 32 operands.
+    """
+    fusing = [term for term in terms if term.dtype == "float64" and _ends_elementwise(term)]
+    return len(fusing) > 2 or len(terms) > 8
+
+
+def _ends_elementwise(term: Variable) -> bool:
+    while term.owner and isinstance(term.owner.op, REARRANGING_OPS):
+        term = term.owner.inputs[0]
+    return scalar_op_name(term) is not None
+
+
+def _stacked_sum(terms: Sequence[TensorVariable], dtype: str) -> TensorVariable:
+    """The sum as a product with ones, which no rewrite fuses with its terms."""
+    by_shape: dict[tuple, list[TensorVariable]] = {}
+    for term in terms:
+        by_shape.setdefault(term.type.shape, []).append(term.astype(dtype))
+    totals = []
+    for shape, [first, *rest] in by_shape.items():
+        if rest:
+            stack = pt.stack([first, *rest]).reshape((len(rest) + 1, -1))
+            total = pt.dot(np.ones(len(rest) + 1, dtype), stack)
+            first = with_shape(total.reshape(first.shape), shape)
+        totals.append(first)
+    return pt.add(*totals)
 
 
 def _index(base: TensorVariable, *indices: TensorVariable) -> TensorVariable:
