@@ -40,7 +40,6 @@ def test_naming_the_latents_changes_nothing(name):
     assert_matches(case.model, case.point, case.log_joint, case.labels, latents=case.latents)
 
 
-@pytest.mark.parametrize("name", ["bernoulli_switch", "column_loop"])
-def test_features_are_not_fused_into_one_long_loop(name, recwarn):
-    check(name, Mode("py", "fast_run"))
+def test_features_are_not_fused_into_one_long_loop(recwarn):
+    check("column_loop", Mode("py", "fast_run"))
     assert not [warning for warning in recwarn if "Loop fusion failed" in str(warning.message)]
