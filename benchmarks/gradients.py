@@ -37,8 +37,12 @@ def numpyro_gradient(case, x, y):
 
 def median_milliseconds(functions):
     times = {name: [] for name in functions}
+    rng = np.random.default_rng(0)
     for _ in range(ROUNDS):
-        for name, function in functions.items():
+        # A peer can slow whichever comes next, as JAX does while it frees its buffers.
+        for name in rng.permutation(list(functions)).tolist():
+            function = functions[name]
+            time.sleep(0.05)
             function()  # Compiles at first, and later refills the processor's caches.
             start = time.perf_counter()
             for _ in range(CALLS):
