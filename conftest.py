@@ -7,6 +7,8 @@ import pytest
 from support.checks import PYTHON
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Recording where each variable was made takes a third of the time on PyTensor 2.
+pytensor.config.traceback__limit = 0
 
 
 @pytest.fixture(autouse=True)
