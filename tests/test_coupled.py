@@ -16,7 +16,7 @@ from pymc_discpost.fitting.nuts import Nuts
 def test_the_density_is_the_prior_the_tie_the_conditional_and_the_margin(scale):
     y = np.where(np.arange(24) < 8, grid.Y, -1)
     with pm.Model() as model:
-        sigma = pm.HalfNormal("sigma", np.ones(2))
+        sigma = pm.HalfNormal("sigma", shape=2)
         c = pm.Bernoulli("c", np.float64(0.5), observed=np.ma.masked_equal(y, -1))
         pm.Normal("x", 0, sigma[c], observed=grid.X)
     tied = dp.coupled(model, "c", scale=scale)
