@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 from pymc_discpost import families, logistic, plots
 from pymc_discpost.accuracy import integration_error
 from pymc_discpost.diagnostics import diagnose
-from pymc_discpost.errors import DataError, IntegrationWarning, ModelError
-from pymc_discpost.evaluate import compare, kfold, loo
+from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning, ModelError
 from pymc_discpost.explanation import explain
 from pymc_discpost.optimize import conditional_ml
-from pymc_discpost.predict import predict_proba
-from pymc_discpost.scores import perplexity
-from pymc_discpost.transforms import coupled, discriminative, generative
+from pymc_discpost.queries.probabilities import predict_proba
+from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
+from pymc_discpost.validation.cross_validation import compare, kfold, loo
+from pymc_discpost.validation.scores import perplexity
 
 if TYPE_CHECKING:
     from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
@@ -21,6 +21,7 @@ __version__ = "0.1.0"
 # DiscriminativeClassifier is left out, so that `import *` works without scikit-learn.
 __all__ = [
     "DataError",
+    "DataWarning",
     "IntegrationWarning",
     "ModelError",
     "compare",

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pymc as pm
 
+from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.analyse import Analysis
-from pymc_discpost.graph.reading import new_table
-from pymc_discpost.graph.table import Table
-from pymc_discpost.joint.draws import Draws, read_draws
 from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.marginals.budget import BUDGET
+from pymc_discpost.joint.marginals.monte_carlo import TOLERANCE as MONTE_CARLO_TOLERANCE
 from pymc_discpost.joint.matrix import Integration, Joint, build_joint
-from pymc_discpost.marginals.budget import BUDGET
-from pymc_discpost.marginals.monte_carlo import TOLERANCE as MONTE_CARLO_TOLERANCE
 from pymc_discpost.rewriting.rewrite import rewrite_of
+from pymc_discpost.rows.draws import Draws, read_draws
+from pymc_discpost.rows.reading import new_table
+from pymc_discpost.rows.table import Table
 
 PROBABILITY_TOLERANCE = 1e-3
 _LOG_TOLERANCE = 1e-2

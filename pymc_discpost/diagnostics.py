@@ -11,11 +11,11 @@ import xarray as xr
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.nuts import divergences
-from pymc_discpost.identification import prior_shares
-from pymc_discpost.joint.draws import read_draws
 from pymc_discpost.joint.log_shares import all_log_shares
 from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.queries.identification import prior_shares
 from pymc_discpost.rewriting.rewrite import rewrite_of
+from pymc_discpost.rows.draws import read_draws
 
 _GOOD_RHAT = 1.01
 _GOOD_ESS_PER_CHAIN = 100

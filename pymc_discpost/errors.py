@@ -11,3 +11,7 @@ class DataError(ValueError):
 
 class IntegrationWarning(UserWarning):
     """A numerical integral is approximate, or less accurate than its tolerance."""
+
+
+class DataWarning(UserWarning):
+    """The data are usable, but probably not what was meant; the message names the column."""

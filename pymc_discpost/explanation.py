@@ -8,10 +8,10 @@ from typing import NamedTuple
 import pymc as pm
 
 from pymc_discpost.graph.edit import free_inputs, reads
-from pymc_discpost.graph.reading import covariates
-from pymc_discpost.graph.structure import Column
 from pymc_discpost.joint.matrix import Integration, Method, build_joint
 from pymc_discpost.rewriting.rewrite import Rewrite, known_target, read_plain, rewrite_of
+from pymc_discpost.rows.reading import covariates
+from pymc_discpost.rows.structure import RowArray
 
 
 class Finding(NamedTuple):
@@ -130,6 +130,6 @@ def _findings(rewrite: Rewrite) -> Iterator[Finding]:
         yield Finding("prior", name, "Potential", "kept")
 
 
-def _cells(column: Column) -> str:
+def _cells(column: RowArray) -> str:
     shape = [n for axis, n in enumerate(column.value.type.shape) if axis != column.axis or n > 1]
     return f", {' × '.join(map(str, shape))} a row" if shape else ""

@@ -11,7 +11,7 @@ from scipy.optimize import minimize
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import has_gradient
-from pymc_discpost.predict import predict_proba
+from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.rewrite import assemble, rewrite_of
 
 # The search stops at each of these gradients in turn. A finite optimum has stopped moving by

@@ -8,12 +8,12 @@ import pandas as pd
 import pymc as pm
 from scipy import stats
 
-from pymc_discpost.compat import forest_figure
+from pymc_discpost.compat.traces import forest_figure
 from pymc_discpost.errors import DataError
-from pymc_discpost.joint.draws import posterior_of
-from pymc_discpost.predict import predict_proba
+from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.rewrite import rewrite_of
-from pymc_discpost.scores import labelled_rows
+from pymc_discpost.rows.draws import posterior_of
+from pymc_discpost.validation.scores import labelled_rows
 
 __all__ = ["calibration", "decision_boundary", "learning_curves", "posteriors"]
 

@@ -9,7 +9,7 @@ from support import grid
 from support.checks import trace_of
 
 import pymc_discpost as dp
-from pymc_discpost.compat import pointwise_elpd
+from pymc_discpost.compat.traces import pointwise_elpd
 
 
 def fit(weight):

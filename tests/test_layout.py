@@ -7,17 +7,18 @@ import pymc_discpost
 
 PACKAGE = Path(pymc_discpost.__file__).parent
 LAYERS = [
-    "errors compat memory data",
+    "errors aliases compat memory data",
     "tables",
     "families logistic",
     "graph",
-    "marginals",
-    "kernels",
+    "rows",
+    "analysis",
     "joint",
     "rewriting",
-    "transforms fitting pointwise identification scores explanation accuracy",
-    "predict evaluate diagnostics",
-    "optimize plots",
+    "fitting explanation accuracy storage",
+    "queries",
+    "validation diagnostics optimize persistence",
+    "plots",
     "estimator experiments",
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}

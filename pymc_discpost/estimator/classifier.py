@@ -19,7 +19,7 @@ from pymc_discpost.estimator import saving, stacking, storage
 from pymc_discpost.estimator.design import Design, resolve_family, without_empty_rows
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
 from pymc_discpost.fitting.nuts import Nuts, divergences
-from pymc_discpost.predict import log_probabilities, predict_proba
+from pymc_discpost.queries.probabilities import log_probabilities, predict_proba
 from pymc_discpost.rewriting.rewrite import rewrite_of
 from pymc_discpost.tables import encode_labels
 

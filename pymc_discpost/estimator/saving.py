@@ -8,7 +8,7 @@ import pymc as pm
 import scipy.sparse
 import xarray as xr
 
-from pymc_discpost.compat import make_trace, trace_group
+from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.rewriting.rewrite import assemble, read_plain

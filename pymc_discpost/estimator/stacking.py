@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_discpost.compat import make_trace, pointwise_elpd, trace_group
-from pymc_discpost.evaluate import STACKED, loo
+from pymc_discpost.compat.traces import make_trace, pointwise_elpd, trace_group
+from pymc_discpost.validation.cross_validation import STACKED, loo
 
 CANDIDATE_WEIGHTS = (0.0, 0.1, 1.0)
 # Leave-one-out is noisy on few rows, so each fit starts with this many rows in its favour.

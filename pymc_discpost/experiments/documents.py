@@ -18,9 +18,9 @@ from pymc_discpost.experiments.corpora import corpus_names, mutual_information, 
 from pymc_discpost.experiments.runner import generator_for, run_resumably
 from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.optimize import conditional_ml
-from pymc_discpost.predict import predict_proba
-from pymc_discpost.scores import perplexity
-from pymc_discpost.transforms import discriminative, generative
+from pymc_discpost.queries.probabilities import predict_proba
+from pymc_discpost.rewriting.transforms import discriminative, generative
+from pymc_discpost.validation.scores import perplexity
 
 TRAINING_DOCUMENTS = 100
 _TEST_DOCUMENTS = 1000

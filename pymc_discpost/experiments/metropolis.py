@@ -10,7 +10,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.compat import make_trace
+from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.fitting.density import Density
 
 _ACCEPTANCE = 0.3

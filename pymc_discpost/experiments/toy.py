@@ -18,9 +18,9 @@ from pymc_discpost.experiments.metropolis import Metropolis
 from pymc_discpost.experiments.runner import generator_for, run_resumably
 from pymc_discpost.experiments.toy_figures import draw_curves, draw_winners
 from pymc_discpost.fitting.nuts import Nuts, divergences
-from pymc_discpost.predict import predict_proba
-from pymc_discpost.scores import perplexity
-from pymc_discpost.transforms import discriminative, generative
+from pymc_discpost.queries.probabilities import predict_proba
+from pymc_discpost.rewriting.transforms import discriminative, generative
+from pymc_discpost.validation.scores import perplexity
 
 SIZES = (32, 64, 128, 256, 512, 1024)
 SLOPES = (0.0, 0.5, 1.0, 2.0, 4.0)

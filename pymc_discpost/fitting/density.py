@@ -14,13 +14,13 @@ from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.variables import lowered
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.open_shapes import OpenGraph, open_graph, with_known_shapes
 from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import constant, substitute
-from pymc_discpost.graph.evaluate import Evaluator
-from pymc_discpost.graph.table import stack_of
-from pymc_discpost.graph.variables import lowered
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.table import stack_of
 
 _MOST_KEPT = 32
 _compiled: OrderedDict[Hashable, Any] = OrderedDict()
@@ -45,7 +45,7 @@ class Density:
             return_transformed=True,
         )
         self._point = {
-            model.rvs_to_values[rv]: np.asarray(Evaluator()(lowered(start)))
+            model.rvs_to_values[rv]: np.asarray(Interpreter()(lowered(start)))
             for rv, start in zip(model.free_RVs, starts, strict=True)
         }
         self.start = np.concatenate([x.ravel() for x in self._point.values()]).astype(float)
@@ -90,7 +90,7 @@ class Density:
         graphs, inputs = with_known_shapes(model.replace_rvs_by_values(named), self._point)
         stacks = {x: stack_of(x) for x in inputs}
         pieces = np.split(positions.reshape(-1, positions.shape[2]), self._ends[:-1], axis=1)
-        evaluate = Evaluator(
+        evaluate = Interpreter(
             {stacks[x]: p.reshape(-1, *x.type.shape) for x, p in zip(inputs, pieces, strict=True)}
         )
         variables = {}

@@ -9,10 +9,10 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.compat import make_trace, trace_group
+from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.density import Density
-from pymc_discpost.marginals.monte_carlo import MonteCarloAverage
+from pymc_discpost.joint.marginals.monte_carlo import MonteCarloAverage
 
 _STATISTICS = ("diverging", "energy", "n_steps", "step_size", "depth", "logp")
 

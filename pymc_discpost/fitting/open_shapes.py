@@ -13,6 +13,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
+from pymc_discpost.analysis.variables import like, lowered
 from pymc_discpost.graph.edit import (
     constant,
     free_inputs,
@@ -22,8 +23,7 @@ from pymc_discpost.graph.edit import (
     substitute,
     with_shape,
 )
-from pymc_discpost.graph.evaluate import Evaluator
-from pymc_discpost.graph.variables import like, lowered
+from pymc_discpost.graph.interpret import Interpreter
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def with_known_shapes(
     outputs = [
         lowered(substitute(x, {v: like(v, new) for v, new in inputs.items()})) for x in outputs
     ]
-    evaluate = Evaluator({inputs[variable]: value for variable, value in point.items()})
+    evaluate = Interpreter({inputs[variable]: value for variable, value in point.items()})
 
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
         op = node.op
@@ -63,7 +63,7 @@ def with_known_shapes(
 
 def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     """Make an argument of each part that no input reaches, and forget every length but 1."""
-    evaluate, nodes = Evaluator(), list(toposort([output]))
+    evaluate, nodes = Interpreter(), list(toposort([output]))
     new_shapes = {node.inputs[1] for node in nodes if isinstance(node.op, Reshape)}
     memo = {variable: _open(variable.dtype, variable.type.shape) for variable in inputs}
     values = {}

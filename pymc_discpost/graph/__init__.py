@@ -1,1 +1,4 @@
-"""Reading a PyMC model, and reducing it to the graph of a single row."""
+"""PyTensor tools that know nothing of models.
+
+Graphs go in. Out come edited copies, copies with a further axis, or their values on NumPy.
+"""

@@ -21,8 +21,8 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor
 
-from pymc_discpost.compat import index_tuple, working_axis
-from pymc_discpost.graph.gather import Gather
+from pymc_discpost.compat.graphs import index_tuple, working_axis
+from pymc_discpost.graph.ops.gather import Gather
 
 # For each input, its axis; None for an input that is needed whole.
 Links = list[int | None]

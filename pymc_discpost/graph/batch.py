@@ -12,9 +12,9 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.contract import Contract, contract
 from pymc_discpost.graph.edit import constant, lengths, reapply, rebuild, with_shape
-from pymc_discpost.graph.gather import Gather, gather
+from pymc_discpost.graph.ops.contract import Contract, contract
+from pymc_discpost.graph.ops.gather import Gather, gather
 
 
 def batch(output: Variable, replacements: Mapping[Variable, Variable]) -> TensorVariable:

@@ -11,7 +11,7 @@ from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
-from pymc_discpost.graph.evaluate import Evaluator
+from pymc_discpost.graph.interpret import Interpreter
 
 Rule = Callable[[Apply, list[Variable]], Sequence[Variable]]
 
@@ -77,7 +77,7 @@ def fold_node(outputs: Sequence[Variable]) -> Sequence[Variable]:
     node = outputs[0].owner
     if node is None or not all(isinstance(operand, Constant) for operand in node.inputs):
         return outputs
-    evaluate = Evaluator()
+    evaluate = Interpreter()
     return [
         constant(evaluate(output), output.dtype)
         if type(output.type) is TensorType

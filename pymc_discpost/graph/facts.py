@@ -8,8 +8,8 @@ from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_discpost.graph.edit import is_filled_with, scalar_op_name
-from pymc_discpost.graph.gather import Gather
-from pymc_discpost.graph.stable import REARRANGING_OPS
+from pymc_discpost.graph.ops.gather import Gather
+from pymc_discpost.graph.stability import REARRANGING_OPS
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import is_filled_with, reapply, rebuild, scalar_op_name, substitute
-from pymc_discpost.graph.stable import safe_log
+from pymc_discpost.graph.stability import safe_log
 
 # Finite inputs to these give a finite result, wherever the parameters are valid.
 _TAME = {"Abs", "Add", "Cast", "Log1p", "Mul", "Neg", "Softplus", "Sqr", "Sub", "Switch", "TrueDiv"}

@@ -7,10 +7,10 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.contract import Contract, as_dot
 from pymc_discpost.graph.edit import fold_node, reapply, rebuild, scalar_op_name, with_shape
-from pymc_discpost.graph.gather import Gather
-from pymc_discpost.graph.stable import REARRANGING_OPS
+from pymc_discpost.graph.ops.contract import Contract, as_dot
+from pymc_discpost.graph.ops.gather import Gather
+from pymc_discpost.graph.stability import REARRANGING_OPS
 
 
 def lower(outputs: Sequence[Variable]) -> list[TensorVariable]:

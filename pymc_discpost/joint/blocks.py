@@ -10,9 +10,9 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import frontier
-from pymc_discpost.graph.evaluate import Evaluator
-from pymc_discpost.graph.table import dense, stack_of
+from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.matrix import Joint
+from pymc_discpost.rows.table import dense, stack_of
 
 _BLOCK_CELLS = 400_000
 _FEWEST_ROWS = 256
@@ -38,7 +38,7 @@ def footprint(
 ) -> tuple[int, int]:
     """The cells of the largest array that one draw needs for all rows, and for each row."""
     shared = {**joint.inputs.whole, **joint.inputs.table.settings, **point}
-    evaluate = Evaluator(shared | row_values(joint, slice(1)))
+    evaluate = Interpreter(shared | row_values(joint, slice(1)))
     unvarying = set(ancestors(frontier(outputs, joint.stacks.values())))
     cells = {True: 1, False: 1}
     for output in outputs:
@@ -67,11 +67,11 @@ def in_blocks(
     for start in range(0, n_draws, draws_step):
         some = slice(start, min(start + draws_step, n_draws))
         point = {stacks.get(p, p): x[some if stacks else start] for p, x in draws.items()}
-        once = Evaluator({**joint.inputs.whole, **joint.inputs.table.settings, **point})
+        once = Interpreter({**joint.inputs.whole, **joint.inputs.table.settings, **point})
         known = {variable: once(variable) for variable in unvarying}
         for first in range(0, n_rows, rows_step):
             rows = slice(first, min(first + rows_step, n_rows))
-            evaluate = Evaluator(known | row_values(joint, rows))
+            evaluate = Interpreter(known | row_values(joint, rows))
             leading = (some.stop - some.start, rows.stop - rows.start)
             results = [
                 np.broadcast_to(evaluate(graph), (*leading, *output.type.shape[1:]))

@@ -8,8 +8,8 @@ from rich.progress import Progress
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.draws import Draws
 from pymc_discpost.joint.matrix import Joint
+from pymc_discpost.rows.draws import Draws
 
 # Below this many pairs of a draw and a row, the work is over before a bar could be read.
 _WORTH_A_BAR = 20_000_000

@@ -9,19 +9,19 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import free_inputs
-from pymc_discpost.graph.inputs import Inputs
-from pymc_discpost.graph.structure import Site
-from pymc_discpost.graph.table import Table, stack_of
+from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.kernels.feature import restore_infinity
+from pymc_discpost.joint.marginals import budget, elimination
+from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
+from pymc_discpost.joint.marginals.plates import as_factors
+from pymc_discpost.joint.marginals.quadrature import Quadrature
 from pymc_discpost.joint.row_density import RowDensity
-from pymc_discpost.kernels.feature import restore_infinity
-from pymc_discpost.marginals import budget, elimination
-from pymc_discpost.marginals.monte_carlo import MonteCarlo
-from pymc_discpost.marginals.plates import as_factors
-from pymc_discpost.marginals.quadrature import Quadrature
+from pymc_discpost.rows.structure import Site
+from pymc_discpost.rows.table import Table, stack_of
 
 Method = Literal["quadrature", "monte_carlo"]
 

@@ -8,18 +8,18 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.edit import reads, reapply, rebuild
-from pymc_discpost.graph.gather import pick
-from pymc_discpost.graph.inputs import Inputs
-from pymc_discpost.graph.structure import Site
-from pymc_discpost.kernels import kernel_for
-from pymc_discpost.kernels.feature import Feature, log_or_impossible
-from pymc_discpost.marginals.continuous import Rule, integrate
-from pymc_discpost.marginals.enumeration import enumerate_values
-from pymc_discpost.marginals.missing import event_axes, seen_logp
-from pymc_discpost.marginals.unknown import Choice, Unknown, new_index
+from pymc_discpost.graph.ops.gather import pick
+from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.kernels import kernel_for
+from pymc_discpost.joint.kernels.feature import Feature, log_or_impossible
+from pymc_discpost.joint.marginals.continuous import Rule, integrate
+from pymc_discpost.joint.marginals.enumeration import enumerate_values
+from pymc_discpost.joint.marginals.missing import event_axes, seen_logp
+from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
+from pymc_discpost.rows.structure import Site
 
 
 @dataclass

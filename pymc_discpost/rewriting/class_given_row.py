@@ -2,33 +2,17 @@
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import normalize_rng_param
-from pytensor.gradient import disconnected_grad
 from pytensor.tensor.random.basic import categorical
 from pytensor.tensor.random.utils import normalize_size_param
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.rewriting.conditional import log_conditional
+
 # What PyMC casts observed integers to; any other type would be cast in every gradient.
 LABEL_DTYPE = "int32"
-
-
-def log_conditional(
-    labels: TensorVariable, log_joint: TensorVariable, first: Any
-) -> TensorVariable:
-    """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
-    position = labels - first
-    is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
-    # Each step is written so that it fuses with its neighbours, since every loop is compiled apart.
-    top = disconnected_grad(pt.maximum(log_joint, np.finfo(log_joint.dtype).min).max(axis=-1))
-    total = pt.exp(log_joint - top[..., None]).sum(axis=-1)
-    # The total is 0 only in a row that no class can give, and at least 1 in any other.
-    margin = top + pt.log(total + pt.eq(total, 0))
-    is_class = (position >= 0) & (position < log_joint.type.shape[-1])
-    otherwise = pt.switch(pt.eq(position, -1), 0.0, np.inf)
-    return pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(is_class, margin, otherwise)
 
 
 class ClassGivenRowRV(pm.SymbolicRandomVariable):

@@ -10,18 +10,18 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.analyse import Analysis
 from pymc_discpost.graph.edit import free_inputs, frontier, reapply, rebuild
-from pymc_discpost.graph.evaluate import Evaluator
+from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower
-from pymc_discpost.graph.stable import logsumexp
-from pymc_discpost.graph.table import Table
+from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.blocks import footprint, row_values
 from pymc_discpost.joint.matrix import Integration, build_joint
 from pymc_discpost.memory import require_memory
 from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE
 from pymc_discpost.rewriting.live import LiveData
+from pymc_discpost.rows.table import Table
 
 # A gradient holds a few arrays of the largest size at once.
 _COPIES = 3
@@ -57,7 +57,7 @@ class Likelihood:
                 "Use pm.Minibatch with pm.fit, fewer latent states, or a lower order=.",
                 ModelError,
             )
-        evaluate = Evaluator(joint.inputs.whole | row_values(joint, slice(None)))
+        evaluate = Interpreter(joint.inputs.whole | row_values(joint, slice(None)))
         self._inputs = dict(changing)
         fixed = frontier(outputs, {*changing, *self._row.parameters.values()})
         computed = {part: self._hold(part, evaluate) for part in _tensors(fixed)}
@@ -72,7 +72,7 @@ class Likelihood:
             varying = pt.alloc(varying, self.labels.shape[0], varying.type.shape[1])
         return varying, logsumexp(varying, -1) + common
 
-    def _hold(self, part: Variable, evaluate: Evaluator) -> Variable:
+    def _hold(self, part: Variable, evaluate: Interpreter) -> Variable:
         value, name = evaluate(part), f"{self._prefix}_{len(self._inputs)}"
         if scipy.sparse.issparse(value):
             held = _shared_sparse(value, name)

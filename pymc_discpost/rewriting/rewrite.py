@@ -5,18 +5,18 @@ from typing import Any
 
 import pymc as pm
 
+from pymc_discpost.analysis.analyse import Analysis, analyse
+from pymc_discpost.analysis.variables import as_plain_tensor
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.analyse import Analysis, analyse
-from pymc_discpost.graph.copying import Copier
 from pymc_discpost.graph.edit import free_inputs, with_shape
-from pymc_discpost.graph.reading import training_table
-from pymc_discpost.graph.table import Table
-from pymc_discpost.graph.variables import as_plain_tensor
 from pymc_discpost.joint.matrix import Integration
 from pymc_discpost.rewriting.class_given_row import ClassGivenRow, ClassGivenRowRV, log_conditional
+from pymc_discpost.rewriting.copying import Copier
 from pymc_discpost.rewriting.coupling import tied_copies
 from pymc_discpost.rewriting.likelihood import Likelihood
 from pymc_discpost.rewriting.live import LiveData, can_be_live
+from pymc_discpost.rows.reading import training_table
+from pymc_discpost.rows.table import Table
 
 _ATTRIBUTE = "_discpost_rewrite"
 

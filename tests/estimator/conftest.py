@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from scipy.optimize import minimize
 
-from pymc_discpost.compat import make_trace
+from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.fitting.density import Density
 
 

@@ -8,7 +8,7 @@ import scipy.sparse
 from support.checks import likelihood, with_gaps
 
 import pymc_discpost as dp
-from pymc_discpost.kernels import KERNELS
+from pymc_discpost.joint.kernels import KERNELS
 
 FEATURES = {
     "Normal": (

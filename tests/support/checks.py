@@ -10,7 +10,7 @@ from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from scipy.special import logsumexp, softmax
 
 import pymc_discpost as dp
-from pymc_discpost.compat import make_trace
+from pymc_discpost.compat.traces import make_trace
 
 # Rewriting a graph takes far longer than running it once.
 PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "lower_xtensor"]))

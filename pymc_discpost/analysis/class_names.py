@@ -1,0 +1,52 @@
+"""Which of the model's coords name the classes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pymc as pm
+from pytensor.graph.traversal import toposort
+
+from pymc_discpost.graph.axes import origins
+from pymc_discpost.graph.edit import free_inputs
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.ops.gather import Gather
+from pymc_discpost.rows.structure import RowModel
+
+_USUAL_NAMES = ("class", "classes", "cls", "label", "labels")
+
+
+def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
+    """The coords of the dim that the target indexes; failing that, the target's own values."""
+    fitting = {
+        dim: tuple(values)
+        for dim, values in model.coords.items()
+        if values is not None and len(values) == len(classes)
+    }
+    in_use = {dim for dims in model.named_vars_to_dims.values() for dim in dims}
+    for candidates in (
+        _indexed_dims(model, row, classes, own_term=True),
+        _indexed_dims(model, row, classes, own_term=False),
+        _USUAL_NAMES,
+        fitting.keys() - in_use,
+    ):
+        names = {fitting[dim] for dim in candidates if dim in fitting}
+        if len(names) == 1:
+            return names.pop()
+    return tuple(classes)
+
+
+def _indexed_dims(model: pm.Model, row: RowModel, classes: range, own_term: bool) -> Iterator[str]:
+    value = row.target.value
+    for node in toposort([row.target.logp] if own_term else row.terms.values()):
+        if not isinstance(node.op, Gather):
+            continue
+        base, *indices = node.inputs
+        for axis, index in enumerate(indices):
+            if base.type.shape[axis] != len(classes) or free_inputs([index]) != [value]:
+                continue
+            picks = [Interpreter({value: np.full(value.type.shape, k)})(index) for k in classes]
+            if all(np.all(pick == position) for position, pick in enumerate(picks)):
+                for tensor, source in origins(base, axis):
+                    dims = model.named_vars_to_dims.get(tensor.name) if not tensor.owner else None
+                    if dims and len(dims) == tensor.ndim:
+                        yield dims[source]

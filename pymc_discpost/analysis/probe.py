@@ -1,0 +1,95 @@
+"""A random, valid point of a model, at which shapes are read and the analysis is tested.
+
+It must be random: at the usual initial point all classes look alike, and faults go unseen.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import scipy.sparse
+from pymc.distributions.distribution import support_point
+from pytensor.graph.basic import Variable
+from pytensor.tensor.elemwise import DimShuffle
+
+from pymc_discpost.analysis.variables import ModelParts, ModelVariable, before_casts, current_value
+from pymc_discpost.graph.interpret import Interpreter
+
+_JITTER = 0.3
+# Above this many cells, arrays are known by their shape alone.
+LARGEST_PROBE = 20_000_000
+
+
+def probe_point(parts: ModelParts, target: str) -> dict[Variable, Any]:
+    """A value for each placeholder: the data, random labels, and random parameters."""
+    rng = np.random.default_rng(0)
+    values = {p: current_value(c.live) for p, c in parts.containers.items()}
+    evaluate = Interpreter(values)
+    for variable in parts.variables:
+        if variable.observed is None:
+            value = _random_value(variable, evaluate, rng)
+        else:
+            value = observed_value(variable, evaluate)
+            if variable.name == target and value.ndim:
+                value = rng.permutation(_within_classes(variable, value, evaluate))
+        value = np.asarray(value, variable.placeholder.dtype)
+        values[variable.placeholder] = evaluate.values[variable.placeholder] = value
+    return values
+
+
+def gaps_in(values: np.ndarray) -> np.ndarray:
+    """Where data is missing. `pm.set_data` stores NaN in an integer array as its minimum."""
+    if values.dtype in (np.int32, np.int64):
+        return np.ma.getmaskarray(values) | (np.ma.getdata(values) == np.iinfo(values.dtype).min)
+    return np.ma.getmaskarray(values) | np.isnan(np.ma.getdata(values))
+
+
+def observed_value(variable: ModelVariable, evaluate: Interpreter) -> np.ndarray:
+    """The data of an observed variable, with some other value of it in each gap."""
+    data = variable.observed
+    if scipy.sparse.issparse(data):
+        if data.shape[0] * data.shape[1] <= LARGEST_PROBE:
+            return data.toarray()
+        return np.broadcast_to(np.zeros((), variable.placeholder.dtype), data.shape)
+    if isinstance(data, Variable):
+        data = np.asarray(evaluate(before_casts(data)))
+    unusable, data = gaps_in(data), np.ma.getdata(data)
+    unusable = unusable | np.isinf(data)
+    if not unusable.any():
+        return data
+    return np.where(unusable, data[~unusable][0] if not unusable.all() else 0, data)
+
+
+def _within_classes(target: ModelVariable, labels: np.ndarray, evaluate: Interpreter) -> np.ndarray:
+    """Labels that are safe to index with. Those out of range are refused later, by name."""
+    node = target.rv.owner
+    if isinstance(node.op, pm.Categorical):
+        return labels % np.shape(evaluate(node.inputs[-1]))[-1]
+    if isinstance(node.op, pm.DiscreteUniform):
+        return np.clip(labels, evaluate(node.inputs[-2]), evaluate(node.inputs[-1]))
+    return labels % 2 if isinstance(node.op, pm.Bernoulli) else labels
+
+
+def _random_value(variable: ModelVariable, evaluate: Interpreter, rng: np.random.Generator) -> Any:
+    rv, transform = variable.rv, variable.transform
+    is_discrete = not rv.dtype.startswith("float")
+    if is_discrete or transform is None:
+        try:
+            draw = evaluate(rv)
+            if is_discrete or np.all(np.abs(draw) < 10):
+                return draw
+        except (NotImplementedError, ValueError, TypeError):
+            pass  # Flat priors and some custom distributions cannot be drawn from.
+    if isinstance(rv.owner.op, DimShuffle):
+        centre = rv.owner.op(support_point(rv.owner.inputs[0]))
+    else:
+        centre = support_point(rv)
+    if transform is None:
+        centre = np.asarray(evaluate(centre))
+        return centre if is_discrete else centre + _JITTER * rng.normal(size=centre.shape)
+    free = np.nan_to_num(
+        evaluate(transform.forward(centre, *rv.owner.inputs)), posinf=0.0, neginf=0.0
+    )
+    jittered = pt.as_tensor(free + _JITTER * rng.normal(size=np.shape(free)))
+    return evaluate(transform.backward(jittered, *rv.owner.inputs))

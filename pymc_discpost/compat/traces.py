@@ -1,0 +1,83 @@
+"""ArviZ's traces, cross-validation results and plots."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import arviz as az
+import numpy as np
+import xarray as xr
+
+ARVIZ_0 = az.__version__.startswith("0.")
+
+
+def make_trace(groups: Mapping[str, xr.Dataset]) -> Any:
+    """The container that `pm.sample` returns, from one dataset for each group."""
+    if ARVIZ_0:
+        return az.InferenceData(**groups)
+    return xr.DataTree.from_dict(dict(groups))
+
+
+def trace_group(trace: Any, name: str) -> xr.Dataset | None:
+    """One group of a trace as a dataset, if the trace has it."""
+    group = getattr(trace, name, None)
+    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+
+
+def psis(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, float]:
+    """Smoothed log weights that remove one row's likelihood from the draws, and Pareto's k."""
+    if ARVIZ_0:
+        log_weights, k = az.psislw(-log_likelihood, relative_ess)
+    else:
+        from arviz_stats.base import array_stats
+
+        log_weights, k = array_stats.psislw(log_likelihood, r_eff=relative_ess, axis=-1)
+    return log_weights, float(k)
+
+
+def elpd_data(
+    elpd_i: xr.DataArray,
+    p: float,
+    n_samples: int,
+    pareto_k: xr.DataArray | None,
+    good_k: float | None,
+    n_folds: int | None = None,
+) -> Any:
+    """ArviZ's own record of a cross-validation: leave-one-out, or else K-fold."""
+    elpd, se = float(elpd_i.sum()), float(np.sqrt(elpd_i.size * elpd_i.var()))
+    warning = pareto_k is not None and bool((pareto_k > good_k).any())
+    sizes = {"n_samples": n_samples, "n_data_points": elpd_i.size, "warning": warning}
+    if ARVIZ_0:
+        fields = {"elpd_loo": elpd, "se": se, "p_loo": p, **sizes, "loo_i": elpd_i}
+        fields |= {} if pareto_k is None else {"pareto_k": pareto_k}
+        fields |= {"scale": "log", "good_k": good_k}
+        return az.ELPDData(data=list(fields.values()), index=list(fields))
+    from arviz_stats import utils
+
+    fields = {"elpd": elpd, "se": se, "p": p, **sizes, "scale": "log", "good_k": good_k}
+    fields |= {"elpd_i": elpd_i, "pareto_k": pareto_k}
+    if not hasattr(utils, "ELPDDataLOO"):  # Earlier 1.x releases have one class for every kind.
+        return utils.ELPDData(kind="loo_kfold" if n_folds else "loo", **fields)
+    if n_folds:
+        return utils.ELPDDataLOOKFold(n_folds=n_folds, **fields)
+    return utils.ELPDDataLOO(**fields)
+
+
+def compare_unrounded(results: Mapping[str, Any], method: str) -> Any:
+    """The table of `az.compare`, which ArviZ 1.x would round to the first digit of the error."""
+    return az.compare(dict(results), method=method, **({} if ARVIZ_0 else {"round_to": "none"}))
+
+
+def pointwise_elpd(result: Any) -> xr.DataArray:
+    """Each row's score in the result of `elpd_data`."""
+    return result["loo_i" if ARVIZ_0 else "elpd_i"]
+
+
+def forest_figure(posteriors: Mapping[str, xr.Dataset]) -> Any:
+    """ArviZ's forest plot of several fits, as a Matplotlib figure."""
+    traces = {name: make_trace({"posterior": draws}) for name, draws in posteriors.items()}
+    if ARVIZ_0:
+        axes = az.plot_forest(list(traces.values()), model_names=list(traces), combined=True)
+        return axes.flat[0].figure
+    plots = az.plot_forest(traces, combined=True, backend="matplotlib")
+    plots.add_legend("model")
+    return plots.viz["figure"].item()

@@ -1,0 +1,112 @@
+"""Run a PyTensor graph on NumPy arrays, with nothing compiled."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from functools import reduce
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.mode import Mode
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.traversal import toposort
+from pytensor.link.vm import VMLinker
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
+
+# PyTensor's own Python fallback calls these once for each element, or once for each matrix.
+_ELEMENTWISE: dict[str, Callable] = {
+    "Add": lambda *terms: reduce(np.add, terms),
+    "Mul": lambda *terms: reduce(np.multiply, terms),
+    "Cast": lambda x: x,
+    "Identity": lambda x: x,
+    "Clip": np.clip,
+    "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
+    "Softplus": lambda x: np.logaddexp(0.0, x),
+}
+
+
+def _solve_triangular(op: Any, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    if op.unit_diagonal or getattr(op, "trans", 0):
+        raise np.linalg.LinAlgError
+    inverse = np.linalg.inv(np.tril(a) if op.lower else np.triu(a))
+    return inverse @ b if op.b_ndim == 2 else (inverse @ b[..., None])[..., 0]
+
+
+_STACKED: dict[str, Callable] = {
+    "Dot": lambda op, a, b: a @ b,
+    "Cholesky": lambda op, a: np.linalg.cholesky(a if op.lower else a.mT, upper=not op.lower),
+    "SolveTriangular": _solve_triangular,
+}
+
+
+class Interpreter:
+    """The values of graph variables, given values for their inputs; each is computed once."""
+
+    def __init__(self, values: Mapping[Variable, Any] | None = None, seed: int = 0) -> None:
+        self.values = dict(values or {})
+        self._rng = np.random.default_rng(seed)
+
+    def __call__(self, variable: Variable) -> Any:
+        if variable.owner is not None and variable not in self.values:
+            with np.errstate(all="ignore"):
+                for node in toposort([variable], blockers=self.values):
+                    results = self._run(node, [self._known(operand) for operand in node.inputs])
+                    for output, result in zip(node.outputs, results, strict=True):
+                        self.values.setdefault(output, result)
+        return self._known(variable)
+
+    def _known(self, variable: Variable) -> Any:
+        if variable in self.values:
+            return self.values[variable]
+        if isinstance(variable, Constant):
+            return variable.data
+        value = variable.get_value(borrow=True)
+        # The model's own generators must not advance, and results must not depend on their state.
+        return self._rng.spawn(1)[0] if isinstance(value, np.random.Generator) else value
+
+    def _run(self, node: Apply, inputs: list) -> list:
+        op = node.op
+        if isinstance(op, OpFromGraph):
+            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)))
+            return [inner(output) for output in op.inner_outputs]
+        if isinstance(op, Elemwise) and (function := _numpy_function(op.scalar_op)):
+            dtype = node.outputs[0].dtype
+            if dtype.startswith("float") and function is not np.where:
+                inputs = [np.asarray(x, dtype) for x in inputs]
+            return [np.asarray(function(*inputs), dtype)]
+        if isinstance(op, Blockwise) and (stacked := _STACKED.get(type(op.core_op).__name__)):
+            try:
+                return [np.asarray(stacked(op.core_op, *inputs), node.outputs[0].dtype)]
+            except np.linalg.LinAlgError:
+                pass  # PyTensor's loop puts NaN in just the matrices that fail.
+        if isinstance(op, Blockwise) and hasattr(op.core_op, "inner_outputs"):
+            op = Blockwise(_on_python(op.core_op), signature=op.signature)
+            node = op.make_node(*node.inputs)
+        storage: list[list] = [[None] for _ in node.outputs]
+        if hasattr(op, "inner_outputs"):  # Scan has no `perform` until a thunk is made.
+            op = _on_python(op)
+            cells = dict(zip(node.outputs, storage, strict=True))
+            cells |= {operand: [x] for operand, x in zip(node.inputs, inputs, strict=True)}
+            op.make_thunk(node, cells, {variable: [False] for variable in cells}, [], impl="py")()
+        else:
+            op.perform(node, inputs, storage)
+        return [cell[0] for cell in storage]
+
+
+def _on_python(scan: Any) -> Any:
+    """A copy that compiles nothing. Running the original would rewrite its graph in place."""
+    scan = copy(scan.clone())
+    scan.mode = Mode(linker=VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
+    return scan
+
+
+def _numpy_function(scalar_op: Any) -> Callable | None:
+    if function := _ELEMENTWISE.get(type(scalar_op).__name__):
+        return function
+    name, _, n_outputs = getattr(scalar_op, "nfunc_spec", None) or ("", 0, 0)
+    if n_outputs != 1:
+        return None
+    module, _, attribute = name.rpartition(".")
+    return getattr(import_module(module or "numpy"), attribute, None)

@@ -1,0 +1,66 @@
+"""Logarithms that keep their digits, and a finite gradient at zero probability.
+
+Predictions run without PyTensor's rewrites, so the stable forms are built in from the start.
+"""
+
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.math import Sum
+from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.subtensor import Subtensor
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.edit import is_filled_with, scalar_op_name
+from pymc_discpost.graph.ops.gather import Gather
+
+# These only move cells about, so they commute with any elementwise function.
+REARRANGING_OPS = (DimShuffle, Gather, Reshape, SpecifyShape, Subtensor, pt.basic.Alloc)
+
+
+def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
+    """log(x), with a zero gradient where x is not positive."""
+    elsewhere = pt.switch(pt.eq(x, 0), at_zero, np.nan)
+    return pt.switch(x > 0, pt.log(pt.switch(x > 0, x, 1.0)), elsewhere)
+
+
+def logsumexp(x: TensorVariable, axis: Any, keepdims: bool = False) -> TensorVariable:
+    """log(sum(exp(x))), also where every term is -inf."""
+    axis = tuple(range(x.ndim)) if axis is None else axis
+    top = pt.max(disconnected_grad(x), axis=axis, keepdims=True)
+    top = disconnected_grad(pt.switch(pt.isinf(top), 0.0, top))
+    total = top + safe_log(pt.sum(pt.exp(x - top), axis=axis, keepdims=True))
+    return total if keepdims else total.squeeze(axis)
+
+
+def simplified_log(x: TensorVariable, complement: bool = False) -> TensorVariable | None:
+    """log(x), or log(1 - x), without forming x, where x is built from exponentials."""
+    if x.owner is None:
+        return None
+    op, (first, *rest), name = x.owner.op, x.owner.inputs, scalar_op_name(x)
+    if isinstance(op, REARRANGING_OPS):
+        inner = simplified_log(first, complement)
+        return None if inner is None else op(inner, *rest)
+    if name == "Sigmoid":
+        return -pt.softplus(first if complement else -first)
+    if name == "Sub" and is_filled_with(first, 1) and x.type.shape == rest[0].type.shape:
+        return simplified_log(rest[0], not complement)
+    if name == "Exp":
+        return pt.log1mexp(first) if complement else first
+    if complement:
+        return None
+    if isinstance(op, Sum) and (inner := simplified_log(first)) is not None:
+        return logsumexp(inner, op.axis)
+    if name in ("Add", "Mul"):
+        logs = [
+            pt.zeros_like(term, dtype=x.dtype) if is_filled_with(term, 1) else simplified_log(term)
+            for term in x.owner.inputs
+        ]
+        if all(log is not None for log in logs):
+            if name == "Mul":
+                return pt.add(*logs)
+            return logsumexp(pt.stack(pt.broadcast_arrays(*logs), axis=-1), -1)
+    return None

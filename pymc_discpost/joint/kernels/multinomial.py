@@ -1,0 +1,35 @@
+"""Multinomial vectors, dense or sparse: a product with the counts."""
+
+import numpy as np
+import pytensor.tensor as pt
+import scipy.sparse
+from pytensor.tensor.variable import TensorVariable
+from scipy.special import gammaln
+
+from pymc_discpost.graph.edit import reads
+from pymc_discpost.graph.ops.contract import contract
+from pymc_discpost.joint.kernels.feature import Feature, flat, penalty
+
+
+def multinomial(feature: Feature) -> list[TensorVariable] | None:
+    """The coefficient is the same under every class, and so cancels."""
+    site, inputs = feature.site, feature.inputs
+    if inputs.gaps(site) is not None:
+        return None
+    counts, stored = feature.checked_value(lambda x: x >= 0, "counts"), inputs.rows[site.value]
+    n, (log_p, penalties) = feature.parameters[0], feature.log_shares(1)
+    if scipy.sparse.issparse(stored):
+        stored = stored.astype("float64")
+        product = contract(inputs.per_row(stored), flat(log_p, counts.type.shape))
+        totals = inputs.per_row(np.asarray(stored.sum(axis=1)))
+        logs = scipy.sparse.csr_matrix(
+            (gammaln(stored.data + 1), stored.indices, stored.indptr), stored.shape
+        )
+        log_factorials = inputs.per_row(np.asarray(logs.sum(axis=1)))
+    else:
+        product = feature.product(counts, log_p)
+        totals, log_factorials = counts.sum(axis=-1), pt.gammaln(counts + 1).sum(axis=-1)
+    if not reads(n, [site.value]):
+        # Tied to the product, so that a wrong total is not dropped as common to the classes.
+        product += penalty(pt.eq(totals, n)).sum()
+    return [product, *penalties, pt.gammaln(totals + 1) - log_factorials]

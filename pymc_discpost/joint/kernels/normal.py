@@ -1,0 +1,27 @@
+"""Normal cells: a product with the values, and one with their squares."""
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.joint.kernels.centring import centre
+from pymc_discpost.joint.kernels.feature import Feature, penalty
+
+
+def normal(feature: Feature) -> list[TensorVariable] | None:
+    """With a pooled σ, the squares are the same under every class, and so cancel."""
+    typical = centre(feature)
+    if typical is None:
+        return None
+    mu, sigma = feature.parameters
+    value, mean = feature.site.value - typical, mu - typical
+    scale, offset = sigma.astype("float64"), -np.log(2 * np.pi) / 2
+    if not feature.is_positive(1):
+        scale, offset = pt.switch(sigma > 0, scale, 1.0), offset + penalty(sigma > 0)
+    slope = mean / scale**2
+    offset = offset - pt.log(scale) - slope * mean / 2
+    return [
+        feature.product(value**2, -0.5 / scale**2),
+        feature.product(value, slope),
+        feature.sum_over_seen(offset),
+    ]
