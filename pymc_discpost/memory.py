@@ -1,6 +1,7 @@
 """Refuse a job that cannot fit in memory, before it allocates."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,13 +16,23 @@ def memory_limit() -> float:
     for path in _CONTAINER_LIMITS:
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
-    return min(limits)
+    return min(limits + _process_limits())
+
+
+def _process_limits() -> list[float]:
+    """What `ulimit -v` and `ulimit -d` allow, as a batch scheduler sets them."""
+    if sys.platform == "win32":
+        return []
+    import resource
+
+    limits = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
 
 def require_memory(doubles: float, job: str, remedy: str, error: type[Exception]) -> None:
     """Raise `error` unless this many numbers fit."""
     if (needed := 8 * doubles) > (limit := memory_limit()):
         raise error(
-            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and this machine has "
+            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and this process may use "
             f"{limit / 1e9:,.1f} GB. {remedy}"
         )

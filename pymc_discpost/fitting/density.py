@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.initial_point import make_initial_point_expression
-from pymc.pytensorf import rewrite_pregrad
+from pytensor.gradient import NullTypeGradError
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.variables import lowered
+from pymc_discpost.compat.sampling import make_initial_point_expression, rewrite_pregrad
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.open_shapes import OpenGraph, open_graph, with_known_shapes
+from pymc_discpost.fitting.protocol import jittered_start
 from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.graph.interpret import Interpreter
@@ -28,12 +30,16 @@ _compiled: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.Lock()
 
 
+class NoGradientError(ModelError):
+    """The model has a discrete parameter, or an op without a gradient."""
+
+
 class Density:
     """The log posterior of a model with continuous parameters, or another `objective` of them."""
 
     def __init__(self, model: pm.Model, objective: TensorVariable | None = None) -> None:
         if model.discrete_value_vars:
-            raise ModelError(
+            raise NoGradientError(
                 f'"{model.discrete_value_vars[0].name}" is a discrete parameter, which has no '
                 "gradient. Sample this model with pm.sample."
             )
@@ -73,15 +79,7 @@ class Density:
 
     def jittered_start(self, rng: np.random.Generator) -> np.ndarray:
         """A random point near the model's initial point, at which the density is finite."""
-        for spread in [*np.ones(10), *0.5 ** np.arange(1, 20), 0.0]:
-            position = self.start + spread * rng.uniform(-1, 1, self.start.size)
-            value, gradient = self(position)
-            if np.isfinite(value) and np.isfinite(gradient).all():
-                return position
-        raise ModelError(
-            "The log density is not finite at the model's initial point, or near it. Check the "
-            "model with model.debug(), or set initval= on its parameters."
-        )
+        return jittered_start(self, rng)
 
     def constrained(self, positions: np.ndarray) -> xr.Dataset:
         """The parameters and Deterministics at positions of shape (chains, draws, size)."""
@@ -111,14 +109,20 @@ def _compile(graph: OpenGraph, position: np.ndarray) -> Any:
     with _lock:
         if key not in _compiled:
             output = rewrite_pregrad(graph.output)
-            gradient = pytensor.grad(output, graph.inputs[0], disconnected_inputs="ignore")
+            try:
+                gradient = pytensor.grad(output, graph.inputs[0], disconnected_inputs="ignore")
+            except (NotImplementedError, NullTypeGradError) as error:
+                raise NoGradientError(
+                    "An op in the model has no gradient. Sample this model with pm.sample."
+                ) from error
             inputs = [*graph.inputs, *graph.arguments]
             # With fast math, code from Numba's cache rounds differently from code just compiled,
             # and one seed would give two results. Numba compiles at the first call.
             with pytensor.config.change_flags(numba__fastmath=False):
                 function = pytensor.function(inputs, [output, gradient], on_unused_input="ignore")
                 function.trust_input = True
-                function(position, *graph.values)
+                with suppress(ValueError, ArithmeticError):
+                    function(position, *graph.values)
             _compiled[key] = function
         _compiled.move_to_end(key)
         if len(_compiled) > _MOST_KEPT:

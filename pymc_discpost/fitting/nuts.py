@@ -1,25 +1,32 @@
-"""NUTS on a density that may have been compiled for an earlier fit."""
+"""NUTS on a closed form, or on a model whose density may have been compiled for an earlier fit."""
 
 import numbers
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 import pymc as pm
+import xarray as xr
+from pymc.exceptions import SamplingError
+from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
+from pytensor.link.vm import VMLinker
+from rich.progress import Progress
 
+from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
-from pymc_discpost.fitting.density import Density
+from pymc_discpost.fitting.as_model import as_model
+from pymc_discpost.fitting.chains import Chain
+from pymc_discpost.fitting.density import Density, NoGradientError
+from pymc_discpost.fitting.interrupts import interruptible
+from pymc_discpost.fitting.protocol import LogDensity, jittered_start
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarloAverage
-
-_STATISTICS = ("diverging", "energy", "n_steps", "step_size", "depth", "logp")
 
 
 @dataclass(frozen=True)
 class Nuts:
-    """The settings of a fit."""
+    """The settings of a fit. Chains begin within `jitter` of the start, in each coordinate."""
 
     draws: int = 1000
     tune: int = 1000
@@ -27,6 +34,7 @@ class Nuts:
     target_accept: float = 0.9
     progressbar: bool = False
     max_depth: int = 10
+    jitter: float = 1.0
 
     def __post_init__(self) -> None:
         counts = (self.draws, self.tune, self.chains)
@@ -39,64 +47,68 @@ class Nuts:
                 " Use positive integers, and a number between 0 and 1."
             )
 
-    def __call__(self, model: pm.Model, random_seed: Any = None) -> Any:
-        """Sample with nutpie. Without it, or without a gradient, `pm.sample` compiles anew."""
-        seed = int(np.random.default_rng(random_seed).integers(2**31))
-        if find_spec("nutpie") and not model.discrete_value_vars and has_gradient(model):
-            return self._with_nutpie(Density(model), seed)
-        steps = {"target_accept": self.target_accept, "max_treedepth": self.max_depth}
-        return pm.sample(
-            self.draws,
-            tune=self.tune,
-            chains=self.chains,
-            cores=1,
-            model=model,
-            random_seed=seed,
-            progressbar=self.progressbar,
-            compute_convergence_checks=False,
-            **({"nuts": steps} if has_gradient(model) else {}),
-        )
-
-    def _with_nutpie(self, density: Density, seed: int) -> Any:
-        import nutpie
-        from nutpie.compiled_pyfunc import from_pyfunc
-
-        size = density.start.size
-        compiled = from_pyfunc(
-            size,
-            lambda: density,
-            lambda *seeds: lambda position: {"position": position.copy()},
-            [np.dtype("float64")],
-            [(size,)],
-            ["position"],
-            make_initial_point_fn=lambda s: density.jittered_start(np.random.default_rng(s)),
-        )
-        trace = nutpie.sample(
-            compiled,
-            draws=self.draws,
-            tune=self.tune,
-            chains=self.chains,
-            # The density holds the interpreter's lock, so more threads would only contend.
-            cores=1,
-            seed=seed,
-            target_accept=self.target_accept,
-            maxdepth=self.max_depth,
-            save_warmup=False,
-            progress_bar=self.progressbar,
-        )
-        statistics = trace_group(trace, "sample_stats")
-        assert statistics is not None
+    def __call__(self, model: pm.Model | LogDensity, random_seed: Seed = None) -> Trace:
+        """Sample. What has no gradient goes to the step methods that `pm.sample` assigns."""
+        rng = np.random.default_rng(random_seed)
+        try:
+            density = Density(model) if isinstance(model, pm.Model) else model
+        except NoGradientError:
+            return self._with_pymc(model, rng)
+        starts = [jittered_start(density, rng, self.jitter) for _ in range(self.chains)]
+        run = self._with_nutpie if find_spec("nutpie") else self._without_nutpie
+        draws = run(density, starts, rng)
         return make_trace(
             {
-                "posterior": density.constrained(trace.posterior["position"].to_numpy()),
-                "sample_stats": statistics[
-                    [name for name in _STATISTICS if name in statistics]
-                ].drop_attrs(),
+                "posterior": density.constrained(draws["position"].to_numpy()),
+                "sample_stats": draws.drop_dims(draws["position"].dims[2]),
             }
         )
 
+    def _with_nutpie(
+        self, density: LogDensity, starts: list[np.ndarray], rng: np.random.Generator
+    ) -> xr.Dataset:
+        settings = {"draws": int(self.draws), "tune": int(self.tune), "save_warmup": False}
+        settings |= {"target_accept": self.target_accept, "maxdepth": self.max_depth}
+        chains = [Chain(start, int(rng.integers(2**31)), settings) for start in starts]
+        with Progress(disable=not self.progressbar) as bar:
+            task = bar.add_task("Sampling", total=self.chains * (self.tune + self.draws))
+            draws = [chain.run(density, lambda: bar.advance(task)) for chain in chains]
+        return xr.concat(draws, "chain").assign_coords(chain=range(self.chains))
 
-def divergences(idata: Any) -> int | None:
+    def _without_nutpie(
+        self, density: LogDensity, starts: list[np.ndarray], rng: np.random.Generator
+    ) -> xr.Dataset:
+        trace = self._with_pymc(
+            as_model(density),
+            rng,
+            init="adapt_diag",
+            initvals=[{"position": start} for start in starts],
+            nuts={"target_accept": self.target_accept, "max_treedepth": self.max_depth},
+            compile_kwargs={"mode": Mode(VMLinker(use_cloop=False, c_thunks=False), "merge")},
+        )
+        statistics = trace_group(trace, "sample_stats")
+        assert statistics is not None
+        return statistics.assign(position=trace.posterior["position"])
+
+    def _with_pymc(self, model: pm.Model, rng: np.random.Generator, **options: object) -> Trace:
+        try:
+            with interruptible():
+                return pm.sample(
+                    self.draws,
+                    tune=self.tune,
+                    chains=self.chains,
+                    cores=1,
+                    model=model,
+                    random_seed=int(rng.integers(2**31)),
+                    progressbar=self.progressbar,
+                    compute_convergence_checks=False,
+                    **options,
+                )
+        except SamplingError as error:
+            raise ModelError(str(error)) from error
+
+
+def divergences(idata: Trace) -> int | None:
     """The number of draws that diverged, if the sampler reports it."""
     statistics = trace_group(idata, "sample_stats")
     if statistics is None or "diverging" not in statistics:
