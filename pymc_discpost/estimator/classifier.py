@@ -15,7 +15,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.estimator import saving, stacking, storage
+from pymc_discpost.estimator import saving, stacking
 from pymc_discpost.estimator.design import Design, resolve_family, without_empty_rows
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
 from pymc_discpost.fitting.nuts import Nuts, divergences
@@ -185,7 +185,7 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         # As pairs, because JSON would turn a number that is a key into text.
         parameters["kinds"] = None if self.kinds is None else list(self.kinds.items())
         settings |= {"parameters": parameters, "weights": list(self.weights_.items())}
-        storage.write(path, settings, groups)
+        saving.FORMAT.write(path, settings, groups)
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
@@ -196,7 +196,7 @@ class DiscriminativeClassifier(ClassifierMixin, BaseEstimator):
         DataError
             If the file is damaged, or is from a newer release.
         """
-        settings, groups = storage.read(path)
+        settings, groups, _ = saving.FORMAT.read(path)
         self = cls(**settings["parameters"])
         self.kinds = None if self.kinds is None else dict(self.kinds)
         self._set_state(saving.from_parts(settings, groups), dict(settings["weights"]))

@@ -12,8 +12,10 @@ from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.rewriting.rewrite import assemble, read_plain
+from pymc_discpost.storage import FileFormat
 from pymc_discpost.tables import TableEncoding
 
+FORMAT = FileFormat("pymc-discpost classifier", 1, "a classifier's save")
 _SPARSE_PARTS = ("data", "indices", "indptr")
 
 

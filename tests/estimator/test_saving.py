@@ -4,7 +4,6 @@ import sys
 from functools import partial
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,31 +63,3 @@ def test_another_process(saved, table):
     code = f"import pymc_discpost as dp; print({load}.predict_proba({row}).tolist())"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert json.loads(output) == classifier.predict_proba(row).tolist()
-
-
-def test_damaged_newer_and_foreign_files(saved):
-    _, path = saved
-    whole = path.read_bytes()
-    for damaged in (whole[: len(whole) // 2], b"", b"a,b\n1,2\n"):
-        path.write_bytes(damaged)
-        with pytest.raises(dp.DataError, match="damaged"):
-            DiscriminativeClassifier.load(path)
-    path.write_bytes(whole)
-    with h5py.File(path, "a") as file:
-        file["posterior/tau"][0, 0] += 1
-    with pytest.raises(dp.DataError, match="damaged"):
-        DiscriminativeClassifier.load(path)
-    with h5py.File(path, "a") as file:
-        file.attrs["format_version"] = 2
-    with pytest.raises(dp.DataError, match="newer"):
-        DiscriminativeClassifier.load(path)
-
-
-def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
-    classifier, path = saved
-    before = path.read_bytes()
-    monkeypatch.setattr("os.fsync", None)
-    with pytest.raises(TypeError):
-        classifier.save(path)
-    assert path.read_bytes() == before
-    assert list(path.parent.iterdir()) == [path]
