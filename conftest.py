@@ -2,6 +2,7 @@
 
 import os
 
+import numpy as np
 import pytensor
 import pytest
 from support.checks import PYTHON
@@ -18,3 +19,9 @@ def python_linker(request):
     else:
         with pytensor.config.change_flags(mode=PYTHON, cxx=""):
             yield
+
+
+@pytest.fixture
+def rng():
+    """A test's own generator, so that its numbers do not depend on which tests ran before."""
+    return np.random.default_rng(0)

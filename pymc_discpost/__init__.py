@@ -11,7 +11,7 @@ from pymc_discpost.optimize import conditional_ml
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
 from pymc_discpost.validation.cross_validation import compare, kfold, loo
-from pymc_discpost.validation.scores import perplexity
+from pymc_discpost.validation.scores import perplexity, report
 
 if TYPE_CHECKING:
     from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
@@ -39,6 +39,7 @@ __all__ = [
     "perplexity",
     "plots",
     "predict_proba",
+    "report",
 ]
 
 

@@ -1,12 +1,15 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from sklearn.metrics import log_loss
+from scipy.optimize import brentq, minimize
+from scipy.special import expit, log_softmax, logit, softmax
+from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
 
 import pymc_discpost as dp
 
-rng = np.random.default_rng(0)
-P, Y = rng.dirichlet(np.ones(3), 20), rng.integers(3, size=20)
+P = np.random.default_rng(0).dirichlet(np.ones(3), 20)
+Y = np.random.default_rng(1).integers(3, size=20)
 EXPECTED = np.exp(log_loss(Y, P))
 
 
@@ -39,3 +42,126 @@ def test_unlabelled_rows_are_left_out():
 def test_what_does_not_fit_is_refused(shares, labels):
     with pytest.raises(dp.DataError):
         dp.perplexity(shares, labels)
+
+
+def by_row(rows, **attrs):
+    return xr.DataArray(P, {"row": rows, "class": range(3)}, attrs=attrs)
+
+
+IDS = [f"id{i}" for i in range(20)]
+
+
+@pytest.mark.parametrize(
+    "shares",
+    [by_row(IDS), by_row(range(20), named_rows=1), by_row(range(19, -1, -1)), pd.DataFrame(P, IDS)],
+)
+def test_labels_are_matched_to_named_rows(shares, rng):
+    rows = shares.index if isinstance(shares, pd.DataFrame) else shares["row"].to_numpy()
+    labels = pd.Series(Y, rows).iloc[rng.permutation(20)]
+    for given in (labels, labels.rename_axis("patient").to_xarray()):
+        assert dp.perplexity(shares, given) == pytest.approx(EXPECTED)
+    assert dp.perplexity(shares[5:], labels) == pytest.approx(dp.perplexity(P[5:], Y[5:]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("shares", "index"),
+    [
+        (by_row(range(20)), IDS),
+        (by_row(range(20), named_rows=1), range(5, 25)),
+        (by_row(range(20), named_rows=0), range(19, -1, -1)),
+        (by_row(range(0, 40, 2), named_rows=0), IDS),
+        (by_row(IDS), range(20)),
+        (by_row([0, 1] * 10), [0, 1] * 10),
+    ],
+)
+def test_a_side_without_names_is_paired_by_position(shares, index):
+    assert dp.perplexity(shares, pd.Series(Y, index)) == pytest.approx(EXPECTED)
+
+
+def test_numbers_that_may_be_names_or_positions_warn():
+    with pytest.warns(dp.DataWarning, match="sort_index"):
+        found = dp.perplexity(pd.DataFrame(P), pd.Series(Y, range(19, -1, -1)))
+    assert found == pytest.approx(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("index", "message"), [([*IDS[1:], "other"], "no row 'id0'"), ([*IDS, "id0"], "repeats")]
+)
+def test_labels_of_other_rows_are_refused(index, message):
+    with pytest.raises(dp.DataError, match=message):
+        dp.perplexity(by_row(IDS), pd.Series(0, index))
+
+
+def test_probabilities_of_the_labelled_rows_take_all_the_labels():
+    assert dp.perplexity(P, np.insert(Y.astype(float), 3, np.nan)) == pytest.approx(EXPECTED)
+
+
+def shift(risk, occurred):
+    return brentq(lambda a: np.sum(expit(logit(risk) + a) - occurred), -9, 9)
+
+
+def test_the_report_for_two_classes(rng):
+    risk = rng.uniform(0.05, 0.95, 300).round(1).clip(0.01, 0.99)
+    y = rng.random(300) < expit(0.6 * logit(risk) - 0.5)
+    slope = minimize(lambda b: 300 * log_loss(y, expit(b[0] * logit(risk) + b[1])), [1, 0]).x[0]
+    expected = {
+        "auc": roc_auc_score(y, risk),
+        "brier": brier_score_loss(y, risk),
+        "log_loss": log_loss(y, risk),
+        "calibration_slope": slope,
+        "calibration_intercept": shift(risk, y),
+    }
+    found = dp.report(np.c_[1 - risk, risk], y, resamples=200)
+    assert found["value"].to_dict() == pytest.approx(expected, abs=1e-5)
+    assert list(found) == ["value", "lower", "upper"]
+    assert (found["lower"] < found["value"]).all() and (found["value"] < found["upper"]).all()
+
+
+def test_the_report_for_three_classes(rng):
+    shares = rng.dirichlet(np.ones(3), 300)
+    hits = rng.multinomial(1, softmax(1.5 * np.log(shares) + [0, 0, -1], axis=1))
+    y = hits.argmax(axis=1)
+    best = minimize(
+        lambda b: -np.sum(hits * log_softmax(b[0] * np.log(shares) + [0, *b[1:]], 1)), np.zeros(3)
+    )
+    expected = [
+        roc_auc_score(y, shares, multi_class="ovr"),
+        np.mean(np.sum((shares - hits) ** 2, axis=1)),
+        log_loss(y, shares),
+        best.x[0],
+        shift(shares[:, 2], y == 2),
+    ]
+    np.testing.assert_allclose(dp.report(shares, y, resamples=1)["value"], expected, atol=1e-5)
+
+
+def test_the_intervals_have_the_width_of_the_sampling_distribution(rng):
+    def study(resamples):
+        risk = rng.uniform(0.05, 0.7, 400)
+        return dp.report(np.c_[1 - risk, risk], rng.random(400) < risk, resamples=resamples)
+
+    spread, one = np.std([study(1)["value"] for _ in range(150)], axis=0), study(400)
+    np.testing.assert_allclose(one["upper"] - one["lower"], 2 * 1.96 * spread, rtol=0.25)
+
+
+def test_the_report_does_not_depend_on_the_order_of_the_rows():
+    pd.testing.assert_frame_equal(
+        dp.report(P, Y, resamples=20), dp.report(P[::-1], Y[::-1], resamples=20), atol=1e-6
+    )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("risk", "y", "auc", "slope"),
+    [
+        ([0.1, 0.3, 0.31, 0.9], [0, 0, 1, 1], 1.0, np.inf),
+        ([0.1, 0.5, 0.5, 0.9], [1, 1, 0, 0], 0.125, -np.inf),
+        ([0.0, 0.0, 1.0, 1.0], [0, 0, 1, 1], 1.0, np.inf),
+        ([0.0, 0.0, 1.0, 1.0], [0, 1, 0, 1], 0.5, 0.0),
+        ([0.3, 0.3, 0.3, 0.3], [0, 0, 1, 1], 0.5, np.nan),
+        ([0.1, 0.3, 0.6, 0.9], [1, 1, 1, 1], np.nan, np.nan),
+    ],
+)
+def test_degenerate_predictions(risk, y, auc, slope):
+    found = dp.report(np.c_[1 - np.array(risk), risk], y, resamples=20)["value"]
+    np.testing.assert_allclose(found[["auc", "calibration_slope"]], [auc, slope], atol=1e-9)

@@ -1,17 +1,20 @@
 """How well probabilities predicted the labels."""
 
-from typing import Any
+import numbers
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from pymc_discpost.aliases import Seed, Values
 from pymc_discpost.errors import DataError
+from pymc_discpost.validation.outcomes import Outcomes, read_outcomes
+from pymc_discpost.validation.recalibration import calibration_intercepts, calibration_slope
 
-_LOWEST_LOG_PROBABILITY = -22.0
+_LOWEST_PROBABILITY = np.exp(-22.0)
+_SCORES = ("auc", "brier", "log_loss", "calibration_slope", "calibration_intercept")
 
 
-def perplexity(probabilities: Any, labels: Any) -> float:
+def perplexity(probabilities: Values, labels: Values) -> float:
     """Return exp(−mean log p) of the true labels, with each p at least e^−22.
 
     It is 1 for certain and right predictions, and the number of classes for uniform ones.
@@ -22,6 +25,8 @@ def perplexity(probabilities: Any, labels: Any) -> float:
         As :func:`predict_proba` returns them. Draws, if kept, are averaged first.
     labels : array-like of shape (rows,)
         The classes' names, or their numbers in the model. Rows without a label are left out.
+        A Series or DataArray is matched to the probabilities by its index, if their rows have
+        names.
 
     Returns
     -------
@@ -32,45 +37,125 @@ def perplexity(probabilities: Any, labels: Any) -> float:
     >>> round(perplexity([[0.5, 0.5], [0.875, 0.125]], [0, 1]), 6)
     4.0
     """
-    shares, codes = labelled_rows(probabilities, labels)
-    with np.errstate(divide="ignore"):
-        log_shares = np.log(shares[np.arange(len(codes)), codes])
-    return float(np.exp(-np.maximum(log_shares, _LOWEST_LOG_PROBABILITY).mean()))
+    outcomes = read_outcomes(probabilities, labels)
+    return float(np.exp(-_floored_log(outcomes.shares[outcomes.occurred]).mean()))
 
 
-def labelled_rows(probabilities: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities of the rows that have a label, and the column of each label."""
-    names, first = None, 0
-    if isinstance(probabilities, xr.DataArray) and "class" in probabilities.dims:
-        first = probabilities.attrs.get("first_label", 0)
-        names = probabilities.get_index("class")
-        draws = [dim for dim in ("chain", "draw") if dim in probabilities.dims]
-        probabilities = probabilities.mean(draws).transpose(..., "class")
-    elif isinstance(probabilities, pd.DataFrame):
-        names = probabilities.columns
-    shares = np.asarray(probabilities, dtype=float)
-    cells = np.asarray(labels.tolist() if np.ma.isMaskedArray(labels) else labels, dtype=object)
-    if shares.ndim != 2 or cells.shape != shares.shape[:1]:
+def report(
+    probabilities: Values,
+    labels: Values,
+    *,
+    level: float = 0.95,
+    resamples: int = 1000,
+    random_seed: Seed = 0,
+) -> pd.DataFrame:
+    """Score held-out probabilities, with percentile intervals from a bootstrap of the rows.
+
+    The intervals take the probabilities as fixed and the rows as independent.
+
+    Parameters
+    ----------
+    probabilities, labels
+        As in :func:`perplexity`.
+    level : float, default 0.95
+    resamples : int, default 1000
+    random_seed : int, default 0
+
+    Returns
+    -------
+    pandas.DataFrame
+        With columns ``value``, ``lower`` and ``upper``, and these rows. Those that compare
+        classes are NaN if only one occurs.
+
+        ``auc``
+            With more than two classes, the mean of each against the rest.
+        ``brier``
+            The mean of (p − y)². With more than two classes it is summed over them.
+        ``log_loss``
+            The logarithm of :func:`perplexity`.
+        ``calibration_slope``
+            The factor on the log-odds that fits the labels best, with free intercepts. Under 1,
+            the probabilities are too extreme. It is infinite if they separate the classes.
+        ``calibration_intercept``
+            The shift of the second class's log-odds that fits best, with the slope held at 1.
+            Above 0, its probabilities are too low. With more classes, the largest such shift
+            of one against the rest.
+
+    Examples
+    --------
+    >>> risk = np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9])
+    >>> report(np.c_[1 - risk, risk], [0, 1, 0, 0, 1, 1], resamples=50)["value"].round(2).head(3)
+    auc         0.78
+    brier       0.20
+    log_loss    0.57
+    Name: value, dtype: float64
+    """
+    if not (0 < level < 1 and isinstance(resamples, numbers.Integral) and resamples > 0):
         raise DataError(
-            f"The probabilities have shape {shares.shape} and the labels {cells.shape}. Pass a "
-            "column for each class, and one label for each row."
+            f"level is {level} and resamples is {resamples}. Use a number between 0 and 1, and a "
+            "positive integer."
         )
-    if not (np.all(shares >= 0) and np.allclose(shares.sum(axis=1), 1, atol=1e-4)):
-        raise DataError("The probabilities of each row must be non-negative and sum to 1.")
-    known = ~pd.isna(cells)
-    if not known.any():
-        raise DataError("No row has a label, so there is nothing to score.")
-    return shares[known], _columns(cells[known], names, range(first, first + shares.shape[1]))
+    outcomes, rng = read_outcomes(probabilities, labels), np.random.default_rng(random_seed)
+    scores, n = _WeightedScores(outcomes), len(outcomes.codes)
+    # In a fixed order, so that the intervals do not depend on that of the rows.
+    place = np.lexsort([*outcomes.shares.T, outcomes.codes])
+    again = [scores(np.bincount(rng.choice(place, n), minlength=n)) for _ in range(resamples)]
+    bounds = np.array([_percentiles(values, level) for values in np.transpose(again)])
+    columns = {"value": scores(np.ones(n)), "lower": bounds[:, 0], "upper": bounds[:, 1]}
+    return pd.DataFrame(columns, _SCORES)
 
 
-def _columns(labels: np.ndarray, names: pd.Index | None, numbers: range) -> np.ndarray:
-    # Numbers that name classes are never read as positions: the two could be confused.
-    named_by_numbers = names is not None and pd.api.types.is_numeric_dtype(names)
-    choices = [] if names is None else [list(names)]
-    for classes in choices + ([] if named_by_numbers else [list(numbers)]):
-        position = {name: column for column, name in enumerate(classes)}
-        if all(label in position for label in labels):
-            return np.array([position[label] for label in labels])
-    classes = list(numbers if names is None else names)
-    stray = next(label for label in labels if label not in classes)
-    raise DataError(f"The label {stray!r} is not one of the classes {classes}.")
+def net_benefits(risks: np.ndarray, occurred: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """True positives a row, less false positives at each threshold's odds."""
+    hits, alarms = (
+        len(own) - np.searchsorted(np.sort(own), thresholds)
+        for own in (risks[occurred], risks[~occurred])
+    )
+    return (hits - alarms * thresholds / (1 - thresholds)) / len(risks)
+
+
+def log_odds_of(shares: np.ndarray) -> np.ndarray:
+    """The log-odds of each class against the rest, kept finite."""
+    return _floored_log(shares) - _floored_log(shares.sum(axis=1, keepdims=True) - shares)
+
+
+def _floored_log(shares: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(shares, _LOWEST_PROBABILITY))
+
+
+def _percentiles(values: np.ndarray, level: float) -> np.ndarray:
+    # Without interpolation, since a slope can be infinite.
+    defined = values[~np.isnan(values)] if not np.isnan(values).all() else values
+    return np.quantile(defined, [0.5 - level / 2, 0.5 + level / 2], method="inverted_cdf")
+
+
+class _WeightedScores:
+    """The scores of a resample, given how often it holds each row."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        shares, self._occurred = outcomes.shares, outcomes.occurred
+        self._is_binary = shares.shape[1] == 2
+        self._log_shares, self._log_odds = _floored_log(shares), log_odds_of(shares)
+        self._ranks = [np.unique(column, return_inverse=True)[1] for column in shares.T]
+        squares = ((shares - self._occurred) ** 2).sum(axis=1) / (1 + self._is_binary)
+        self._losses = np.stack([squares, -self._log_shares[self._occurred]])
+
+    def __call__(self, counts: np.ndarray) -> list[float]:
+        brier, log_loss = self._losses @ counts / counts.sum()
+        rows, present = np.flatnonzero(counts), np.flatnonzero(counts @ self._occurred)
+        if len(present) < 2:
+            return [np.nan, brier, log_loss, np.nan, np.nan]
+        weights, events = counts[rows].astype(float), present[int(self._is_binary) :]
+        every, each = np.ix_(rows, present), np.ix_(rows, events)
+        slope = calibration_slope(self._log_shares[every], self._occurred[every], weights)
+        shifts = calibration_intercepts(self._log_odds[each], self._occurred[each], weights)
+        auc = float(np.mean([self._auc(k, counts) for k in events]))
+        return [auc, brier, log_loss, slope, shifts[np.abs(shifts).argmax()]]
+
+    def _auc(self, column: int, counts: np.ndarray) -> float:
+        ranks, occurred = self._ranks[column], self._occurred[:, column]
+        cases, others = (
+            np.bincount(ranks, counts * occurred),
+            np.bincount(ranks, counts * ~occurred),
+        )
+        return cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum())

@@ -1,68 +1,35 @@
-"""Pictures of a classifier. They need Matplotlib, which is imported when one is drawn."""
+"""Pictures of fits: their parameters, their boundaries, and their scores as rows are added."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pymc as pm
+import xarray as xr
 from scipy import stats
 
+from pymc_discpost.aliases import Fit, RowData, Values
 from pymc_discpost.compat.traces import forest_figure
 from pymc_discpost.errors import DataError
+from pymc_discpost.plots.canvas import axes_or_new, literal
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.rewrite import rewrite_of
 from pymc_discpost.rows.draws import posterior_of
-from pymc_discpost.validation.scores import labelled_rows
+from pymc_discpost.validation.outcomes import read_outcomes
 
-__all__ = ["calibration", "decision_boundary", "learning_curves", "posteriors"]
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _DRAWS_SHOWN = 200
 
 
-def _axes(ax: Any) -> Any:
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
-
-
-def calibration(probabilities: Any, labels: Any, *, bins: int = 10, ax: Any = None) -> Any:
-    """Plot how often a class occurred against the probability it was given, on held-out rows.
-
-    With two classes the second is shown; with more, all are pooled. The bars are 90% Jeffreys
-    intervals.
-
-    Parameters
-    ----------
-    probabilities : DataArray or array, or a dict of them by name
-        As :func:`~pymc_discpost.predict_proba` returns them.
-    labels : array-like
-    bins : int, default 10
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-    """
-    ax = _axes(ax)
-    ax.plot([0, 1], [0, 1], color="grey", linestyle=":", linewidth=1)
-    named = probabilities if isinstance(probabilities, Mapping) else {None: probabilities}
-    for name, values in named.items():
-        shares, codes = labelled_rows(values, labels)
-        occurred, shown = np.eye(shares.shape[1])[codes], slice(int(shares.shape[1] == 2), None)
-        cells = pd.DataFrame({"p": shares[:, shown].ravel(), "hit": occurred[:, shown].ravel()})
-        groups = cells.groupby(np.minimum(cells["p"] * bins // 1, bins - 1))
-        mean, hits, count = groups.mean(), groups["hit"].sum(), groups.size()
-        low, high = stats.beta.interval(0.9, hits + 0.5, count - hits + 0.5)
-        bars = np.maximum([mean["hit"] - low, high - mean["hit"]], 0)
-        ax.errorbar(mean["p"], mean["hit"], bars, marker="o", elinewidth=0.8, label=name)
-    ax.set(xlabel="predicted probability", ylabel="observed frequency", title="Calibration")
-    if None not in named:
-        ax.legend()
-    return ax
-
-
-def posteriors(traces: Mapping[str, Any], var_names: Sequence[str] | None = None) -> Any:
+def posteriors(
+    traces: Mapping[str, Fit | tuple[pm.Model, Fit]], var_names: Sequence[str] | None = None
+) -> Figure:
     """Plot several fits' parameters side by side, with ArviZ's forest plot.
 
     Parameters
@@ -82,20 +49,28 @@ def posteriors(traces: Mapping[str, Any], var_names: Sequence[str] | None = None
     first = next(iter(draws.values()))
     shared = [name for name in first if all(name in other for other in draws.values())]
     names = [var_names] if isinstance(var_names, str) else list(var_names or shared)
-    return forest_figure({name: posterior[names] for name, posterior in draws.items()})
+    return forest_figure(
+        {literal(name): _literal_names(each[names]) for name, each in draws.items()}
+    )
+
+
+def _literal_names(draws: xr.Dataset) -> xr.Dataset:
+    texts = {dim: index for dim, index in draws.indexes.items() if index.inferred_type == "string"}
+    draws = draws.assign_coords({dim: list(map(literal, index)) for dim, index in texts.items()})
+    return draws.rename_vars({name: literal(name) for name in draws})
 
 
 def decision_boundary(
     model: pm.Model,
-    idata: Any,
-    points: Any,
-    labels: Any = None,
+    idata: Fit,
+    points: Values,
+    labels: Values | None = None,
     *,
-    to_data: Callable[[np.ndarray], Mapping[str, Any]] | None = None,
+    to_data: Callable[[np.ndarray], RowData] | None = None,
     target: str | None = None,
     resolution: int = 80,
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Plot the likeliest class over two features, paler where it is less sure.
 
     The solid line is the boundary. Between the dashed lines, fewer than 95% of the draws agree
@@ -121,7 +96,7 @@ def decision_boundary(
     """
     from matplotlib.colors import to_rgb
 
-    ax, xy = _axes(ax), np.asarray(points, dtype=float)
+    ax, xy = axes_or_new(ax), np.asarray(points, dtype=float)
     if xy.ndim != 2 or xy.shape[1] != 2:
         raise DataError(f"points has shape {xy.shape}; pass two columns.")
     low, high = np.nanmin(xy, axis=0), np.nanmax(xy, axis=0)
@@ -151,21 +126,24 @@ def decision_boundary(
         ax.scatter(*xy.T, color="black", s=10)
     else:
         uniform = result.isel(chain=0, draw=0, row=np.zeros(len(xy), int))
-        _, codes = labelled_rows(uniform, labels)
-        known = xy[~pd.isna(np.ma.asarray(labels, dtype=object).filled(np.nan))]
+        uniform = uniform.assign_attrs(named_rows=0).drop_vars("row")
+        if isinstance(points, pd.DataFrame) and points.index.nlevels == 1:
+            uniform = uniform.assign_attrs(named_rows=1).assign_coords(row=points.index.to_numpy())
+        outcomes = read_outcomes(uniform, labels)
+        known, codes = xy[outcomes.rows], outcomes.codes
         for k, name in enumerate(classes):
-            ax.scatter(*known[codes == k].T, color=colours[k], edgecolor="white", label=name)
+            ax.scatter(
+                *known[codes == k].T, color=colours[k], edgecolor="white", label=literal(name)
+            )
         ax.legend()
     if isinstance(points, pd.DataFrame):
-        ax.set(xlabel=points.columns[0], ylabel=points.columns[1])
+        ax.set(xlabel=literal(points.columns[0]), ylabel=literal(points.columns[1]))
     return ax
 
 
 def _only_input(model: pm.Model, target: str | None) -> str:
     row = rewrite_of(model, target).analysis.row
-    inputs: Sequence[Any] = row.features or [
-        c for c in row.data_columns.values() if c.value.ndim == 2
-    ]
+    inputs: Sequence = row.features or [c for c in row.data_columns.values() if c.value.ndim == 2]
     if len(inputs) != 1 or inputs[0].value.type.shape != (1, 2):
         raise DataError(
             "The model does not have exactly two features in one matrix. Pass to_data, a function "
@@ -180,8 +158,8 @@ def learning_curves(
     x: str = "n",
     y: str = "perplexity",
     by: str = "method",
-    ax: Any = None,
-) -> Any:
+    ax: Axes | None = None,
+) -> Axes:
     """Plot a score against the training size, with a 95% t interval over the repeats.
 
     Parameters
@@ -196,17 +174,17 @@ def learning_curves(
     -------
     matplotlib.axes.Axes
     """
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     for name, rows in results.groupby(by, sort=False):
         scores = rows.groupby(x)[y]
         mean = scores.mean()
         half = (scores.sem() * stats.t.ppf(0.975, scores.count() - 1)).fillna(0)
-        [line] = ax.plot(mean.index, mean, marker="o", label=name)
+        [line] = ax.plot(mean.index, mean, marker="o", label=literal(name))
         ax.fill_between(
             mean.index, mean - half, mean + half, color=line.get_color(), alpha=0.2, lw=0
         )
     sizes = sorted(results[x].unique())
-    ax.set(xscale="log", xlabel="training rows" if x == "n" else x, ylabel=y)
+    ax.set(xscale="log", xlabel="training rows" if x == "n" else literal(x), ylabel=literal(y))
     ax.set_xticks(sizes, [str(size) for size in sizes])
     ax.set_xticks([], minor=True)
     ax.legend()
