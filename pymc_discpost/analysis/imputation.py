@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
-from pymc.distributions.distribution import PartialObservedRV
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat.graphs import INDEXING_OPS
+from pymc_discpost.compat.graphs import IndexingOp, PartialObservedRV
 from pymc_discpost.errors import ModelError
 
 
@@ -50,7 +49,7 @@ def _whole_variable(observed: TensorVariable, shape: tuple[int, ...]) -> TensorV
     for parameter, core_ndim in zip(masked, node.op.ndims_params, strict=True):
         if parameter.owner and isinstance(parameter.owner.op, DimShuffle):
             parameter = parameter.owner.inputs[0]
-        if not (parameter.owner and isinstance(parameter.owner.op, INDEXING_OPS)):
+        if not (parameter.owner and isinstance(parameter.owner.op, IndexingOp)):
             raise ModelError(
                 f'The imputation of "{observed.name}" cannot be undone, since the model was '
                 "transformed after it was built. Pass the model as it was first written."

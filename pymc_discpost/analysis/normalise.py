@@ -5,8 +5,7 @@ indexing is `Gather`, logarithms are stable, and a parameter check is a plain sw
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import Any
+from functools import partial, singledispatch
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,15 +13,17 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.special import LogSoftmax, Softmax
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat.graphs import INDEXING_OPS, SCATTER_OPS, index_tuple, working_axis
+from pymc_discpost.compat.graphs import IndexingOp, ScatterOp, index_tuple, working_axis
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph import stability
 from pymc_discpost.graph.edit import (
@@ -36,20 +37,35 @@ from pymc_discpost.graph.edit import (
     with_shape,
 )
 from pymc_discpost.graph.facts import Facts
-from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.interpret import Interpreter, Value
 from pymc_discpost.graph.ops.gather import gather
+from pymc_discpost.graph.shapes import folded_shape
+
+Outputs = Sequence[Variable]
 
 
 class Normaliser:
-    """Normalises graphs that share their inputs, so that equal parts stay shared."""
+    """Normalises graphs that share their inputs, so that equal parts stay shared.
+
+    Attributes
+    ----------
+    evaluate
+        Gives the value of any normalised graph at the probe point.
+    assertions
+        The message and the condition of each assertion that was taken out.
+    masks
+        The masks whose true cells were written out as constants, by the first of those.
+    """
 
     def __init__(self, check_bounds: bool) -> None:
         self.evaluate, self.facts = Interpreter(), Facts({})
-        self._check_bounds = check_bounds
+        self.check_bounds = check_bounds
         self._memo: dict[Variable, Variable] = {}
         self._random: set[Variable] = set()
+        self.assertions: list[tuple[str, TensorVariable]] = []
+        self.masks: dict[Variable, TensorVariable] = {}
 
-    def declare(self, variable: Variable, value: Any, *, random: bool) -> TensorVariable:
+    def declare(self, variable: Variable, value: Value, *, random: bool) -> TensorVariable:
         """Stand a placeholder of static shape in for an input, whose probe value is given."""
         placeholder = pt.tensor(variable.name, dtype=variable.dtype, shape=np.shape(value))
         self._memo[variable] = placeholder
@@ -58,15 +74,15 @@ class Normaliser:
             self._random.add(placeholder)
         return placeholder
 
-    def freeze(self, variable: Variable, value: Any) -> None:
+    def freeze(self, variable: Variable, value: Value) -> None:
         """Treat an input, such as the length of a dim, as a constant."""
         self._memo[variable] = constant(value, variable.dtype)
 
     def __call__(self, variable: Variable) -> Variable:
-        return rebuild([variable], self._memo, self._rule)[0]
+        return rebuild([variable], self._memo, self.rule)[0]
 
-    def _rule(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        results = self._translate(node, inputs)
+    def rule(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        results = _translate(node.op, node, inputs, self) if inputs else node.outputs
         if not isinstance(node.op, Alloc | AllocEmpty):
             results = [fold_node([result])[0] for result in results]
         return [self._static(result) for result in results]
@@ -76,7 +92,7 @@ class Normaliser:
             return with_shape(variable, np.shape(self.evaluate(variable)))
         return variable
 
-    def _fixed(self, variable: Any) -> Any:
+    def fixed(self, variable: Variable | int | None) -> Value:
         """The value of something that decides a shape."""
         if not isinstance(variable, Variable):
             return variable
@@ -89,51 +105,13 @@ class Normaliser:
             )
         return self.evaluate(variable)
 
-    def _translate(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        op, kind = node.op, type(node.op).__name__
-        first = inputs[0] if inputs else None
-        if first is None:
-            return node.outputs
-        if isinstance(op, Shape | Shape_i):
-            shape = first.type.shape
-            shape = np.shape(self.evaluate(first)) if None in shape else shape
-            return [constant(shape[op.i] if isinstance(op, Shape_i) else shape, "int64")]
-        if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
-            return [_checked(first, inputs[1:], self.facts) if self._check_bounds else first]
-        if isinstance(op, CheckAndRaise | SpecifyShape) or type(op) is ViewOp:
-            return [first]
-        if isinstance(op, Reshape):
-            cells = np.empty(first.type.shape, dtype=[])  # A shape with no memory behind it.
-            return [first.reshape(cells.reshape(self._fixed(inputs[1])).shape)]
-        if isinstance(op, Alloc):
-            return [pt.alloc(first, *(int(self._fixed(n)) for n in inputs[1:]))]
-        if isinstance(op, AllocEmpty):
-            return [pt.alloc(constant(0, op.dtype), *(int(self._fixed(n)) for n in inputs))]
-        if isinstance(op, Nonzero):
-            return [constant(index) for index in np.nonzero(self._fixed(first))]
-        if isinstance(op, Split):
-            before, ends = (slice(None),) * working_axis(node), np.cumsum(self._fixed(inputs[-1]))
-            bounds = map(slice, [0, *ends], ends)
-            return [self._index(first, (*before, entry)) for entry in bounds]
-        if isinstance(op, INDEXING_OPS):
-            return [fold(self._index(first, index_tuple(op, inputs[1:])))]
-        if isinstance(op, SCATTER_OPS) and (hot := _one_cell_a_row(op, inputs)) is not None:
-            return [hot]
-        if kind == "LogSumExp":
-            return [stability.logsumexp(first, op.axis)]
-        if kind in ("Softmax", "LogSoftmax"):
-            log_shares = first - stability.logsumexp(first, op.axis, keepdims=True)
-            shares = pt.exp(log_shares)
-            shares.tag.is_softmax = op.axis in (-1, first.ndim - 1, (-1,), (first.ndim - 1,))
-            return [shares if kind == "Softmax" else log_shares]
-        if isinstance(op, OpFromGraph):
-            memo = dict(zip(op.inner_inputs, inputs, strict=True))
-            return rebuild(op.inner_outputs, memo, self._rule)
-        if (log := _stable_log(scalar_op_name(node.outputs[0]), first)) is not None:
-            return [log.astype(node.outputs[0].dtype)]
-        return op.make_node(*inputs).outputs
+    def positions(self, mask: TensorVariable) -> list[TensorVariable]:
+        """Where the mask is true, along each axis."""
+        parts = [constant(part) for part in np.nonzero(self.fixed(mask))]
+        self.masks[parts[0]] = mask
+        return parts
 
-    def _index(self, base: TensorVariable, entries: tuple) -> TensorVariable:
+    def index(self, base: TensorVariable, entries: tuple) -> TensorVariable:
         """NumPy indexing as slices, a transpose, a `Gather`, and a transpose back."""
         slices: list[slice] = []
         indices: dict[int, TensorVariable] = {}
@@ -143,7 +121,7 @@ class Normaliser:
                 base = pt.expand_dims(base, axis)
                 slices.append(slice(None))
             elif isinstance(entry, slice):
-                bounds = slice(*map(self._fixed, (entry.start, entry.stop, entry.step)))
+                bounds = slice(*map(self.fixed, (entry.start, entry.stop, entry.step)))
                 slices.append(_plain_slice(bounds, base.type.shape[axis]))
             else:
                 from_scalar = getattr(entry, "owner", None)
@@ -151,8 +129,8 @@ class Normaliser:
                     entry = from_scalar.inputs[0]
                 index = pt.as_tensor(entry)
                 is_mask = index.dtype == "bool"
-                for part in np.nonzero(self._fixed(index)) if is_mask else [index]:
-                    indices[len(slices)] = pt.as_tensor(part)
+                for part in self.positions(index) if is_mask else [index]:
+                    indices[len(slices)] = part
                     slices.append(slice(None))
         if any(entry != slice(None) for entry in slices):
             base = self._static(base[tuple(slices)])
@@ -164,6 +142,86 @@ class Normaliser:
             return result
         rank = max(index.ndim for index in indices.values())
         return pt.moveaxis(result, range(rank), range(axes[0], axes[0] + rank))
+
+
+@singledispatch
+def _translate(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    """The rule of one op: its outputs in the normal vocabulary, from its normalised inputs."""
+    if (log := _stable_log(scalar_op_name(node.outputs[0]), inputs[0])) is not None:
+        return [log.astype(node.outputs[0].dtype)]
+    return op.make_node(*inputs).outputs
+
+
+@_translate.register(Shape | Shape_i)
+def _shape(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    return [folded_shape(node, inputs, normaliser.evaluate)]
+
+
+@_translate.register(SpecifyShape | ViewOp)
+def _identity(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    is_plain = type(op) in (SpecifyShape, ViewOp)  # Its subclasses change the gradient.
+    return inputs[:1] if is_plain else op.make_node(*inputs).outputs
+
+
+@_translate.register(CheckAndRaise)
+def _check(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    expression, *conditions = inputs
+    if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
+        checks = conditions if normaliser.check_bounds else []
+        return [_checked(expression, checks, normaliser.facts)]
+    normaliser.assertions += [(op.msg, condition) for condition in _conjuncts(conditions)]
+    return [expression]
+
+
+@_translate.register(Reshape)
+def _reshape(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    cells = np.empty(inputs[0].type.shape, dtype=[])  # A shape with no memory behind it.
+    return [inputs[0].reshape(cells.reshape(normaliser.fixed(inputs[1])).shape)]
+
+
+@_translate.register(Alloc | AllocEmpty)
+def _alloc(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    value, *shape = inputs if isinstance(op, Alloc) else [constant(0, op.dtype), *inputs]
+    return [pt.alloc(value, *(int(normaliser.fixed(n)) for n in shape))]
+
+
+@_translate.register(Nonzero)
+def _nonzero(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    return normaliser.positions(inputs[0])
+
+
+@_translate.register(Split)
+def _split(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    before, ends = (slice(None),) * working_axis(node), np.cumsum(normaliser.fixed(inputs[-1]))
+    return [normaliser.index(inputs[0], (*before, part)) for part in map(slice, [0, *ends], ends)]
+
+
+@_translate.register(IndexingOp)
+def indexing(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    return [fold(normaliser.index(inputs[0], index_tuple(op, inputs[1:])))]
+
+
+@_translate.register(ScatterOp)
+def _scatter(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    hot = _one_cell_a_row(op, inputs)
+    return op.make_node(*inputs).outputs if hot is None else [hot]
+
+
+@_translate.register(Softmax | LogSoftmax)
+def _softmax(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    [logits], last = inputs, inputs[0].ndim - 1
+    log_shares = logits - stability.logsumexp(logits, op.axis, keepdims=True)
+    shares = pt.exp(log_shares)
+    shares.tag.is_softmax = op.axis in (-1, last, (-1,), (last,))
+    return [shares if isinstance(op, Softmax) else log_shares]
+
+
+@_translate.register(OpFromGraph)
+def _inner_graph(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    if type(op).__name__ == "LogSumExp":  # An op in PyTensor 3 alone.
+        return [stability.logsumexp(inputs[0], op.axis)]
+    memo = dict(zip(op.inner_inputs, inputs, strict=True))
+    return rebuild(op.inner_outputs, memo, normaliser.rule)
 
 
 def as_check(node: Apply) -> tuple[TensorVariable, TensorVariable] | None:
@@ -209,7 +267,7 @@ def _plain_slice(bounds: slice, length: int) -> slice:
     return slice(picked.start, picked.stop if picked.stop >= 0 else None, picked.step)
 
 
-def _one_cell_a_row(op: Any, inputs: list[Variable]) -> TensorVariable | None:
+def _one_cell_a_row(op: Op, inputs: list[Variable]) -> TensorVariable | None:
     """``x[arange(n), j] = y``, which is how `to_one_hot` is built, as an elementwise switch."""
     x, y, *index_inputs = inputs
     entries = index_tuple(op, index_inputs)

@@ -9,11 +9,11 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import scipy.sparse
-from pymc.distributions.distribution import support_point
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_discpost.analysis.variables import ModelParts, ModelVariable, before_casts, current_value
+from pymc_discpost.compat.graphs import support_point
 from pymc_discpost.graph.interpret import Interpreter
 
 _JITTER = 0.3

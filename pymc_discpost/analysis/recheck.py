@@ -10,10 +10,9 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.analysis.discover import Discovery, coupled
 from pymc_discpost.analysis.slicer import rows_first
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch
+from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.table import stack_of
 
 # Loose enough for single precision.
 _TOLERANCE = 1e-3

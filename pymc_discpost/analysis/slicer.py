@@ -18,10 +18,10 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.normalise import as_check
-from pymc_discpost.graph.axes import KNOWN_OPS, Links, follow, identity_index, links
+from pymc_discpost.graph.axes import Links, follow, has_links, links
 from pymc_discpost.graph.edit import constant, lengths, with_shape
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.graph.ops.gather import Gather, gather
+from pymc_discpost.graph.ops.gather import Gather, gather, identity_index
 
 ROW_INDEXING = "indexing along the rows"
 _ROWS_TRIED_ON_UNKNOWN_OPS = 20
@@ -90,7 +90,7 @@ class RowSlicer:
     def _advance(self, node: Apply, known: dict[Variable, int]) -> None:
         if isinstance(node.op, pt.math.All) and node.outputs[0].ndim == 0:
             raise _OnlyACheck
-        if isinstance(node.op, KNOWN_OPS):
+        if has_links(node.op):
             followed = follow(node, known, self.n)
             if followed is None:
                 raise RowsMixed(_describe(node))
@@ -175,7 +175,7 @@ class RowSlicer:
                 if len(inputs) == 2:
                     self.renumbered.append(index)
                 inputs[1 + own] = constant(index.take(range(shape[axis]), axis))
-        if isinstance(node.op, KNOWN_OPS):
+        if has_links(node.op):
             return with_shape(node.op.make_node(*inputs).outputs[variable.index], shape)
         return self._apply_unknown_op(variable, axis, inputs, found)
 

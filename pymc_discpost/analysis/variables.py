@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.data import MinibatchOp
-from pymc.variational.minibatch_rv import MinibatchRandomVariable
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Variable
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -16,6 +14,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.imputation import find_imputed
+from pymc_discpost.compat.graphs import MinibatchOp, MinibatchRandomVariable
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import clone, reapply, rebuild, scalar_op_name
 from pymc_discpost.graph.interpret import Interpreter

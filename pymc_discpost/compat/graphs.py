@@ -1,30 +1,42 @@
 """The internals of PyMC's models and of PyTensor's graphs."""
 
+from functools import reduce
+from operator import or_
 from typing import Any
 
+import pymc as pm
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply, Constant
+from pymc.data import MinibatchOp as MinibatchOp
+from pymc.distributions.distribution import PartialObservedRV as PartialObservedRV
+from pymc.distributions.distribution import support_point as support_point
+from pymc.logprob.abstract import _logprob
+from pymc.model.fgraph import deepcopy_shared_variable as deepcopy_shared_variable
+from pymc.pytensorf import normalize_rng_param as normalize_rng_param
+from pymc.variational.minibatch_rv import MinibatchRandomVariable as MinibatchRandomVariable
+from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 from pytensor.tensor.type_other import NoneTypeT, SliceType
 
+register_logp = _logprob.register
 _EIGH = pt.linalg.eigh(pt.dmatrix())[0].owner.op
 Eigh: Any = type(getattr(_EIGH, "core_op", _EIGH))
 
 
-def _subtensor_ops(*names: str) -> tuple[type, ...]:
-    return tuple(getattr(subtensor, name) for name in names if hasattr(subtensor, name))
+def _any_of(*names: str) -> Any:
+    return reduce(or_, (getattr(subtensor, name) for name in names if hasattr(subtensor, name)))
 
 
-INDEXING_OPS = _subtensor_ops("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
-SCATTER_OPS = _subtensor_ops("AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+IndexingOp = _any_of("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
+ScatterOp = _any_of("AdvancedIncSubtensor", "AdvancedIncSubtensor1")
 
 
-def index_tuple(op: Any, index_inputs: list) -> tuple:
+def index_tuple(op: Op, index_inputs: list) -> tuple:
     """The tuple between the brackets of an indexing op."""
     if hasattr(op, "idx_list"):
         return tuple(subtensor.indices_from_subtensor(index_inputs, op.idx_list))
 
-    def entry(index: Any) -> Any:
+    def entry(index: Variable) -> Variable | slice | None:
         if isinstance(index.type, NoneTypeT):
             return None
         if not isinstance(index.type, SliceType):
@@ -42,3 +54,24 @@ def working_axis(node: Apply) -> int:
     if axis is None:
         axis = next(operand for operand in node.inputs if operand.type.ndim == 0).data
     return int(axis) % node.outputs[0].type.ndim
+
+
+def observe(
+    model: pm.Model, rv: Variable, data: Variable, dims: tuple | None, total_size: int | None
+) -> None:
+    """Add an observed variable. `register_rv` would refuse data computed from a minibatch."""
+    model.make_obs_var(rv, data, dims, None, None, total_size)
+
+
+def remove_variables(model: pm.Model, names: set[str]) -> None:
+    """Take observed variables and Potentials that nothing reads out of a model, in place."""
+    for name in names & set(model.named_vars):
+        variable = model.named_vars.pop(name)
+        model.named_vars_to_dims.pop(name, None)
+        vars(model).pop(name, None)
+        if variable in model.potentials:
+            model.potentials.remove(variable)
+            continue
+        model.observed_RVs.remove(variable)
+        model.values_to_rvs.pop(model.rvs_to_values.pop(variable), None)
+        model.rvs_to_transforms.pop(variable, None)

@@ -19,10 +19,9 @@ from pymc_discpost.compat.sampling import make_initial_point_expression, rewrite
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.open_shapes import OpenGraph, open_graph, with_known_shapes
 from pymc_discpost.fitting.protocol import jittered_start
-from pymc_discpost.graph.batch import batch_all
+from pymc_discpost.graph.batch import batch_all, stack_of
 from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.table import stack_of
 
 _MOST_KEPT = 32
 _compiled: OrderedDict[Hashable, Any] = OrderedDict()

@@ -6,11 +6,13 @@ links through a graph proves that its rows are independent.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import singledispatch
 from math import prod
 
-import numpy as np
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, ExtractDiag, Join
 from pytensor.tensor.blockwise import Blockwise
@@ -22,87 +24,111 @@ from pytensor.tensor.sort import ArgSortOp, SortOp
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor
 
 from pymc_discpost.compat.graphs import index_tuple, working_axis
-from pymc_discpost.graph.ops.gather import Gather
 
 # For each input, its axis; None for an input that is needed whole.
 Links = list[int | None]
 
-_SHAPE_KEEPING = (Elemwise, ViewOp, SpecifyShape, Alloc)
-_ALONG_ONE_AXIS = (CumOp, Join, SortOp, ArgSortOp)
-_OTHERS = (Argmax, Blockwise, CAReduce, DimShuffle, Dot, ExtractDiag, Gather, Reshape)
-KNOWN_OPS = (*_SHAPE_KEEPING, *_ALONG_ONE_AXIS, *_OTHERS, Subtensor, IncSubtensor)
+
+@dataclass(frozen=True)
+class OutputAxis:
+    """An axis of a node's output, split into `n` parts."""
+
+    node: Apply
+    axis: int
+    n: int
+
+    def aligned(self, operand: Variable, position: int) -> int | None:
+        """That axis of the operand, unless it is only broadcast."""
+        shape, length = getattr(operand.type, "shape", ()), self.node.outputs[0].type.shape
+        is_as_long = 0 <= position < len(shape) and shape[position] == length[self.axis]
+        return position if is_as_long else None
+
+    def by_broadcasting(self) -> Links:
+        behind = self.node.outputs[0].ndim - self.axis
+        return [self.aligned(x, getattr(x.type, "ndim", 0) - behind) for x in self.node.inputs]
+
+    def first_only(self, position: int | None) -> Links:
+        return [position] + [None] * (len(self.node.inputs) - 1)
 
 
 def links(node: Apply, axis: int, n: int) -> Links | None:
     """The input axes behind an output axis; None if the op mixes the parts, or is unknown."""
-    op, output = node.op, node.outputs[0]
-    length = output.type.shape[axis]
-    if length is None or length % n:
-        return None
-
-    def aligned(operand: Variable, position: int) -> int | None:
-        shape = getattr(operand.type, "shape", ())
-        return position if 0 <= position < len(shape) and shape[position] == length else None
-
-    def broadcast(operand: Variable) -> int | None:
-        return aligned(operand, axis - output.ndim + getattr(operand.type, "ndim", 0))
-
-    def first_only(position: int | None) -> Links:
-        return [position] + [None] * (len(node.inputs) - 1)
-
-    first = node.inputs[0]
-    if isinstance(op, _SHAPE_KEEPING):
-        return [broadcast(operand) for operand in node.inputs]
-    if isinstance(op, _ALONG_ONE_AXIS):
-        return None if working_axis(node) == axis else list(map(broadcast, node.inputs))
-    if isinstance(op, DimShuffle):
-        return [None if op.new_order[axis] == "x" else op.new_order[axis]]
-    if isinstance(op, CAReduce | Argmax):
-        return [[a for a in range(first.ndim) if a not in op.axis][axis]]
-    if isinstance(op, ExtractDiag):
-        kept = [a for a in range(first.ndim) if a not in (op.axis1, op.axis2)]
-        return [kept[axis]] if axis < len(kept) else None
-    if isinstance(op, Reshape):
-        before, shape = prod(output.type.shape[:axis]), first.type.shape
-        matches = (a for a, m in enumerate(shape) if prod(shape[:a]) == before and m % n == 0)
-        return next(map(first_only, matches), None)
-    if isinstance(op, Subtensor | IncSubtensor):
-        entries = index_tuple(op, node.inputs[1 if isinstance(op, Subtensor) else 2 :])
-        entries += (slice(None),) * (first.ndim - len(entries))
-        sliced = [a for a, entry in enumerate(entries) if isinstance(entry, slice)]
-        source = sliced[axis] if isinstance(op, Subtensor) else axis
-        if source not in sliced or entries[source] != slice(None):
-            return None
-        result = first_only(source)
-        if isinstance(op, IncSubtensor):
-            update = node.inputs[1]
-            result[1] = aligned(update, sliced.index(axis) - len(sliced) + update.ndim)
-        return result
-    if isinstance(op, Gather):
-        indices = node.inputs[1:]
-        if axis >= indices[0].ndim:
-            return first_only(axis - indices[0].ndim + len(indices))
-        own = identity_index(node, axis, n)
-        return [own, *(None if a == own else aligned(i, axis) for a, i in enumerate(indices))]
-    if isinstance(op, Blockwise) and axis < op.batch_ndim(node):
-        return [aligned(operand, axis) for operand in node.inputs]
-    if isinstance(getattr(op, "core_op", op), Dot):
-        is_left = first.ndim > 1 and axis == first.ndim - 2
-        return [axis, None] if is_left else [None, node.inputs[1].ndim - 1]
-    return None
-
-
-def identity_index(node: Apply, axis: int, n: int) -> int | None:
-    """The index of a `Gather`, like the first in ``a[arange(n), c]``, that keeps parts in place."""
-    base, *indices = node.inputs
     length = node.outputs[0].type.shape[axis]
-    for position, index in enumerate(indices):
-        size = base.type.shape[position]
-        if isinstance(index, Constant) and size in (n, length) and index.data.shape[axis] == length:
-            expected = np.arange(length) * size // length
-            if np.all(np.moveaxis(index.data, axis, -1) == expected):
-                return position
+    return None if length is None or length % n else op_links(node.op, OutputAxis(node, axis, n))
+
+
+@singledispatch
+def op_links(op: Op, output: OutputAxis) -> Links | None:
+    """The rule of one op for `links`."""
     return None
+
+
+def has_links(op: Op) -> bool:
+    """Whether a rule is registered for this op."""
+    return op_links.dispatch(type(op)) is not op_links.dispatch(object)
+
+
+@op_links.register(Elemwise | ViewOp | SpecifyShape | Alloc)
+def _keeping_the_shape(op: Op, output: OutputAxis) -> Links:
+    return output.by_broadcasting()
+
+
+@op_links.register(CumOp | Join | SortOp | ArgSortOp)
+def _along_one_axis(op: Op, output: OutputAxis) -> Links | None:
+    return None if working_axis(output.node) == output.axis else output.by_broadcasting()
+
+
+@op_links.register(DimShuffle)
+def _transpose(op: DimShuffle, output: OutputAxis) -> Links:
+    return [None if op.new_order[output.axis] == "x" else op.new_order[output.axis]]
+
+
+@op_links.register(CAReduce | Argmax)
+def _reduction(op: CAReduce, output: OutputAxis) -> Links:
+    return [[a for a in range(output.node.inputs[0].ndim) if a not in op.axis][output.axis]]
+
+
+@op_links.register(ExtractDiag)
+def _diagonal(op: ExtractDiag, output: OutputAxis) -> Links | None:
+    kept = [a for a in range(output.node.inputs[0].ndim) if a not in (op.axis1, op.axis2)]
+    return [kept[output.axis]] if output.axis < len(kept) else None
+
+
+@op_links.register(Reshape)
+def _reshape(op: Reshape, output: OutputAxis) -> Links | None:
+    node, shape = output.node, output.node.inputs[0].type.shape
+    before = prod(node.outputs[0].type.shape[: output.axis])
+    matches = [a for a, m in enumerate(shape) if prod(shape[:a]) == before and m % output.n == 0]
+    return output.first_only(matches[0]) if matches else None
+
+
+@op_links.register(Subtensor | IncSubtensor)
+def _slicing(op: Op, output: OutputAxis) -> Links | None:
+    operands, axis, is_read = output.node.inputs, output.axis, isinstance(op, Subtensor)
+    entries = index_tuple(op, operands[1 if is_read else 2 :])
+    entries += (slice(None),) * (operands[0].ndim - len(entries))
+    sliced = [a for a, entry in enumerate(entries) if isinstance(entry, slice)]
+    source = sliced[axis] if is_read else axis
+    if source not in sliced or entries[source] != slice(None):
+        return None
+    result = output.first_only(source)
+    if not is_read:
+        result[1] = output.aligned(operands[1], sliced.index(axis) - len(sliced) + operands[1].ndim)
+    return result
+
+
+@op_links.register(Dot)
+def _product(op: Dot, output: OutputAxis) -> Links:
+    left, right = output.node.inputs
+    is_left = left.ndim > 1 and output.axis == left.ndim - 2
+    return [output.axis, None] if is_left else [None, right.ndim - 1]
+
+
+@op_links.register(Blockwise)
+def _stacked(op: Blockwise, output: OutputAxis) -> Links | None:
+    if output.axis < op.batch_ndim(output.node):
+        return [output.aligned(operand, output.axis) for operand in output.node.inputs]
+    return _product(op.core_op, output) if isinstance(op.core_op, Dot) else None
 
 
 def follow(node: Apply, known: Mapping[Variable, int], n: int) -> tuple[int, Links] | None:

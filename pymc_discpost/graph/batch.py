@@ -1,20 +1,21 @@
 """Give a graph a leading axis: states of a latent, classes, rows, or posterior draws."""
 
 from collections.abc import Mapping, Sequence
+from functools import singledispatch
 
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.graph.replace import vectorize_graph
-from pytensor.tensor.basic import Alloc
+from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import constant, lengths, reapply, rebuild, with_shape
-from pymc_discpost.graph.ops.contract import Contract, contract
-from pymc_discpost.graph.ops.gather import Gather, gather
+from pymc_discpost.compat.graphs import working_axis
+from pymc_discpost.graph.edit import lengths, reapply, rebuild, with_shape
 
 
 def batch(output: Variable, replacements: Mapping[Variable, Variable]) -> TensorVariable:
@@ -39,7 +40,7 @@ def batch_all(
             with_shape(new, (length if new.type.shape[0] != 1 else 1, *old.type.shape))
             if _rank(new) > _rank(old)
             else new
-            for new, old in zip(_batch_node(node, inputs), node.outputs, strict=True)
+            for new, old in zip(batch_node(node.op, node, inputs), node.outputs, strict=True)
         ]
 
     results = rebuild(outputs, dict(replacements), rule)
@@ -50,37 +51,53 @@ def _rank(variable: Variable) -> int:
     return variable.type.ndim if isinstance(variable.type, TensorType) else 0
 
 
-def _batch_node(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    op, first, shape = node.op, inputs[0], getattr(node.outputs[0].type, "shape", (None,))
-    if isinstance(op, Elemwise | ViewOp):
-        return op.make_node(*inputs).outputs
-    if isinstance(op, DimShuffle):
-        return [first.dimshuffle(0, *(a if a == "x" else a + 1 for a in op.new_order))]
-    if isinstance(op, Gather):
-        return [_batch_gather(node, inputs)]
-    if isinstance(op, Contract):
-        behind = first.ndim - 1 if first.ndim == node.inputs[0].ndim else 0
-        return [pt.moveaxis(contract(*inputs), behind, 0)]
-    if isinstance(op, SpecifyShape):
-        return [first]
-    if isinstance(op, Reshape) and None not in shape:
-        return [first.reshape([lengths(first)[0], *shape])]
-    if isinstance(op, Alloc) and None not in shape:
-        padded = pt.expand_dims(first, tuple(range(1, 2 + len(shape) - first.ndim)))
-        return [pt.alloc(padded, lengths(first)[0], *shape)]
+@singledispatch
+def batch_node(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The rule of one op: its outputs, where some of the `inputs` have gained a leading axis."""
     # On fresh inputs, so that vectorising stops at this node.
     dummies = [old if isinstance(old, Constant) else old.type() for old in node.inputs]
     replacements = {d: new for d, new in zip(dummies, inputs, strict=True) if d is not new}
     return vectorize_graph(node.clone_with_new_inputs(dummies).outputs, replacements)
 
 
-def _batch_gather(node: Apply, inputs: list[Variable]) -> TensorVariable:
-    base, *indices = inputs
-    rank = node.inputs[1].ndim
-    if base.ndim == node.inputs[0].ndim:
-        return gather(base, *indices)
-    if all(index.ndim == rank for index in indices):
-        return pt.moveaxis(gather(pt.moveaxis(base, 0, len(indices)), *indices), rank, 0)
-    n = lengths(base)[0]
-    own = constant(range(n), "int64") if isinstance(n, int) else pt.arange(n)
-    return gather(base, pt.shape_padright(own, rank), *indices)
+@batch_node.register(Elemwise | ViewOp)
+def _broadcasting(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    return op.make_node(*inputs).outputs
+
+
+@batch_node.register(DimShuffle)
+def _transpose(op: DimShuffle, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    return [inputs[0].dimshuffle(0, *(a if a == "x" else a + 1 for a in op.new_order))]
+
+
+@batch_node.register(SpecifyShape)
+def _known_shape(op: SpecifyShape, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    return inputs[:1]
+
+
+@batch_node.register(Reshape | Alloc)
+def _new_shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    first, shape = inputs[0], node.outputs[0].type.shape
+    if None in shape:
+        return batch_node.dispatch(object)(op, node, inputs)
+    if isinstance(op, Reshape):
+        return [first.reshape([lengths(first)[0], *shape])]
+    padded = pt.expand_dims(first, tuple(range(1, 2 + len(shape) - first.ndim)))
+    return [pt.alloc(padded, lengths(first)[0], *shape)]
+
+
+@batch_node.register(Join)
+def _join(op: Join, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    rank = node.outputs[0].ndim
+    parts = [new for new, old in zip(inputs, node.inputs, strict=True) if old.ndim == rank]
+    parts = [pt.atleast_Nd(part, n=rank + 1) for part in parts]
+    length = next((lengths(part)[0] for part in parts if part.type.shape[0] != 1), None)
+    if length is not None:
+        parts = [pt.alloc(x, length, *lengths(x)[1:]) if x.type.shape[0] == 1 else x for x in parts]
+    return [pt.concatenate(parts, axis=working_axis(node) + 1)]
+
+
+def stack_of(placeholder: Variable, length: int | None = None) -> TensorVariable:
+    """A placeholder for this many of these, or for any number."""
+    shape = (length, *placeholder.type.shape)
+    return pt.tensor(placeholder.name, dtype=placeholder.dtype, shape=shape)

@@ -1,13 +1,18 @@
 """Small operations on graphs; none of them changes its input."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from functools import singledispatch
 
 import numpy as np
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.basic import Alloc
+from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.subtensor import Subtensor
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
@@ -97,7 +102,7 @@ def frontier(outputs: Sequence[Variable], sources: Collection[Variable]) -> list
     return [variable for variable in found | dict.fromkeys(outputs) if variable not in reached]
 
 
-def constant(value: Any, dtype: str | None = None) -> TensorConstant:
+def constant(value: ArrayLike, dtype: str | None = None) -> TensorConstant:
     """A constant that shares the array's memory, and keeps its precision."""
     array = np.asarray(value, dtype)
     return TensorConstant(TensorType(array.dtype.name, array.shape), array)
@@ -124,3 +129,24 @@ def scalar_op_name(variable: Variable) -> str | None:
 def is_filled_with(variable: Variable, number: float) -> bool:
     """Whether the variable is a constant with this number in every cell."""
     return isinstance(variable, Constant) and bool(np.all(variable.data == number))
+
+
+@singledispatch
+def only_rearranges(op: Op) -> bool:
+    """Whether it just moves its first input's cells, and so commutes with elementwise functions."""
+    return isinstance(op, Alloc | DimShuffle | Reshape | SpecifyShape | Subtensor)
+
+
+def broadcast_to(tensor: TensorVariable, shape: Sequence[int]) -> TensorVariable:
+    """The tensor with this static shape."""
+    tensor = pt.atleast_Nd(tensor, n=len(shape))
+    return tensor if tensor.type.shape == tuple(shape) else pt.alloc(tensor, *shape)
+
+
+def descendants(outputs: Sequence[Variable], sources: Iterable[Variable]) -> set[Variable]:
+    """The sources, and every variable on the way from them to the outputs."""
+    found = set(sources)
+    for node in toposort(outputs, blockers=list(found)):
+        if any(operand in found for operand in node.inputs):
+            found.update(node.outputs)
+    return found

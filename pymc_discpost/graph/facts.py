@@ -7,9 +7,8 @@ from pymc.logprob.transforms import LogTransform, SimplexTransform
 from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.elemwise import DimShuffle
 
-from pymc_discpost.graph.edit import is_filled_with, scalar_op_name
+from pymc_discpost.graph.edit import is_filled_with, only_rearranges, scalar_op_name
 from pymc_discpost.graph.ops.gather import Gather
-from pymc_discpost.graph.stability import REARRANGING_OPS
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Facts:
         name = scalar_op_name(x)
         if name in ("Add", "Mul", "Sqrt", "TrueDiv"):
             return all(map(self.is_positive, x.owner.inputs))
-        is_rearranged = isinstance(x.owner.op, REARRANGING_OPS)
+        is_rearranged = only_rearranges(x.owner.op)
         return name == "Exp" or (is_rearranged and self.is_positive(x.owner.inputs[0]))
 
     def guarantee(self, condition: Variable) -> bool:

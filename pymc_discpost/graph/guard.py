@@ -12,7 +12,14 @@ from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import is_filled_with, reapply, rebuild, scalar_op_name, substitute
+from pymc_discpost.graph.edit import (
+    descendants,
+    is_filled_with,
+    reapply,
+    rebuild,
+    scalar_op_name,
+    substitute,
+)
 from pymc_discpost.graph.stability import safe_log
 
 # Finite inputs to these give a finite result, wherever the parameters are valid.
@@ -27,7 +34,7 @@ def guard(
     This doubles the work, so unless `always`, it is done only if `value` and the `unknowns`
     meet in a comparison, an exponential or the like.
     """
-    of_unknowns, of_value = _descendants(term, unknowns), _descendants(term, [value])
+    of_unknowns, of_value = descendants([term], unknowns), descendants([term], {value} - {None})
     needed = always or value is None or any(map(_is_wild, of_unknowns & of_value))
     roots = {term} | {
         operand
@@ -53,14 +60,6 @@ def guard(
         return [_cut_off(new, unknowns) if needed and old in roots else new]
 
     return rebuild([term], {}, rule)[0]
-
-
-def _descendants(term: Variable, sources: Collection[Variable | None]) -> set[Variable]:
-    found = {source for source in sources if source is not None}
-    for node in toposort([term]):
-        if any(operand in found for operand in node.inputs):
-            found.update(node.outputs)
-    return found
 
 
 def _is_wild(variable: Variable) -> bool:
@@ -92,7 +91,7 @@ def _can_be_impossible(variable: Variable) -> bool:
 
 
 def _cut_off(root: TensorVariable, unknowns: Collection[Variable]) -> TensorVariable:
-    impossible, varying = pt.eq(root, -np.inf), _descendants(root, unknowns)
+    impossible, varying = pt.eq(root, -np.inf), descendants([root], unknowns)
     harmless = {
         leaf: pt.switch(impossible, np.ones((), leaf.dtype), leaf)
         for leaf in _region(root)[1]

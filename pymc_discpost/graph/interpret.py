@@ -1,19 +1,26 @@
 """Run a PyTensor graph on NumPy arrays, with nothing compiled."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from copy import copy
-from functools import reduce
+from functools import reduce, singledispatch
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.vm import VMLinker
+from pytensor.scalar import ScalarOp
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.math import Max, Sum
+
+# What a variable holds: nearly always an array, but also a sparse matrix, a slice or a generator.
+Value: TypeAlias = Any
 
 # PyTensor's own Python fallback calls these once for each element, or once for each matrix.
 _ELEMENTWISE: dict[str, Callable] = {
@@ -27,7 +34,7 @@ _ELEMENTWISE: dict[str, Callable] = {
 }
 
 
-def _solve_triangular(op: Any, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _solve_triangular(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if op.unit_diagonal or getattr(op, "trans", 0):
         raise np.linalg.LinAlgError
     inverse = np.linalg.inv(np.tril(a) if op.lower else np.triu(a))
@@ -38,26 +45,27 @@ _STACKED: dict[str, Callable] = {
     "Dot": lambda op, a, b: a @ b,
     "Cholesky": lambda op, a: np.linalg.cholesky(a if op.lower else a.mT, upper=not op.lower),
     "SolveTriangular": _solve_triangular,
+    "SymmetricEigh": lambda op, a: tuple(np.linalg.eigh(a)),
 }
 
 
 class Interpreter:
     """The values of graph variables, given values for their inputs; each is computed once."""
 
-    def __init__(self, values: Mapping[Variable, Any] | None = None, seed: int = 0) -> None:
+    def __init__(self, values: Mapping[Variable, Value] | None = None, seed: int = 0) -> None:
         self.values = dict(values or {})
         self._rng = np.random.default_rng(seed)
 
-    def __call__(self, variable: Variable) -> Any:
+    def __call__(self, variable: Variable) -> Value:
         if variable.owner is not None and variable not in self.values:
             with np.errstate(all="ignore"):
                 for node in toposort([variable], blockers=self.values):
-                    results = self._run(node, [self._known(operand) for operand in node.inputs])
+                    results = run_node(node.op, node, [self._known(x) for x in node.inputs])
                     for output, result in zip(node.outputs, results, strict=True):
                         self.values.setdefault(output, result)
         return self._known(variable)
 
-    def _known(self, variable: Variable) -> Any:
+    def _known(self, variable: Variable) -> Value:
         if variable in self.values:
             return self.values[variable]
         if isinstance(variable, Constant):
@@ -66,43 +74,74 @@ class Interpreter:
         # The model's own generators must not advance, and results must not depend on their state.
         return self._rng.spawn(1)[0] if isinstance(value, np.random.Generator) else value
 
-    def _run(self, node: Apply, inputs: list) -> list:
-        op = node.op
-        if isinstance(op, OpFromGraph):
-            inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)))
-            return [inner(output) for output in op.inner_outputs]
-        if isinstance(op, Elemwise) and (function := _numpy_function(op.scalar_op)):
-            dtype = node.outputs[0].dtype
-            if dtype.startswith("float") and function is not np.where:
-                inputs = [np.asarray(x, dtype) for x in inputs]
-            return [np.asarray(function(*inputs), dtype)]
-        if isinstance(op, Blockwise) and (stacked := _STACKED.get(type(op.core_op).__name__)):
-            try:
-                return [np.asarray(stacked(op.core_op, *inputs), node.outputs[0].dtype)]
-            except np.linalg.LinAlgError:
-                pass  # PyTensor's loop puts NaN in just the matrices that fail.
-        if isinstance(op, Blockwise) and hasattr(op.core_op, "inner_outputs"):
-            op = Blockwise(_on_python(op.core_op), signature=op.signature)
-            node = op.make_node(*node.inputs)
-        storage: list[list] = [[None] for _ in node.outputs]
-        if hasattr(op, "inner_outputs"):  # Scan has no `perform` until a thunk is made.
-            op = _on_python(op)
-            cells = dict(zip(node.outputs, storage, strict=True))
-            cells |= {operand: [x] for operand, x in zip(node.inputs, inputs, strict=True)}
-            op.make_thunk(node, cells, {variable: [False] for variable in cells}, [], impl="py")()
-        else:
-            op.perform(node, inputs, storage)
-        return [cell[0] for cell in storage]
+
+@singledispatch
+def run_node(op: Op, node: Apply, inputs: list) -> list:
+    """The rule of one op: the values of its outputs, from those of its inputs."""
+    storage: list[list] = [[None] for _ in node.outputs]
+    if hasattr(op, "inner_outputs"):  # Scan has no `perform` until a thunk is made.
+        cells = dict(zip(node.outputs, storage, strict=True))
+        cells |= {operand: [x] for operand, x in zip(node.inputs, inputs, strict=True)}
+        computed = {variable: [False] for variable in cells}
+        _on_python(op).make_thunk(node, cells, computed, [], impl="py")()
+    else:
+        op.perform(node, inputs, storage)
+    return [cell[0] for cell in storage]
 
 
-def _on_python(scan: Any) -> Any:
+@run_node.register(OpFromGraph)
+def _inner_graph(op: OpFromGraph, node: Apply, inputs: list) -> list:
+    inner = Interpreter(dict(zip(op.inner_inputs, inputs, strict=True)))
+    return [inner(output) for output in op.inner_outputs]
+
+
+@run_node.register(Elemwise)
+def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
+    function, dtype = _numpy_function(op.scalar_op), node.outputs[0].dtype
+    if function is None:
+        return run_node.dispatch(object)(op, node, inputs)
+    if dtype.startswith("float") and function is not np.where:
+        inputs = [np.asarray(x, dtype) for x in inputs]
+    return [np.asarray(function(*inputs), dtype)]
+
+
+@run_node.register(Sum | Max)
+def _reduction(op: Sum, node: Apply, inputs: list) -> list:
+    """NumPy reduces slowly along a short last axis, so that one is taken a slice at a time."""
+    [array], dtype = inputs, node.outputs[0].dtype
+    axes = list(range(np.ndim(array)) if op.axis is None else op.axis)
+    function = np.add if isinstance(op, Sum) else np.maximum
+    long = [axis for axis in axes if array.shape[axis] != 1]
+    if len(long) == 1 and 1 < array.shape[long[0]] <= 8 and array.size > 1000:
+        array = reduce(
+            function, np.split(array.astype(dtype, copy=False), array.shape[long[0]], long[0])
+        )
+        return [array.squeeze(tuple(axes))]
+    return [np.asarray(function.reduce(array, tuple(axes), dtype))]
+
+
+@run_node.register(Blockwise)
+def _stacked(op: Blockwise, node: Apply, inputs: list) -> list:
+    if stacked := _STACKED.get(type(op.core_op).__name__):
+        # On failure, PyTensor's loop puts NaN in just the matrices that fail.
+        with suppress(np.linalg.LinAlgError):
+            results = stacked(op.core_op, *inputs)
+            results = results if isinstance(results, tuple) else [results]
+            return [np.asarray(x, out.dtype) for x, out in zip(results, node.outputs, strict=True)]
+    if hasattr(op.core_op, "inner_outputs"):
+        op = Blockwise(_on_python(op.core_op), signature=op.signature)
+        node = op.make_node(*node.inputs)
+    return run_node.dispatch(object)(op, node, inputs)
+
+
+def _on_python(scan: Op) -> Op:
     """A copy that compiles nothing. Running the original would rewrite its graph in place."""
     scan = copy(scan.clone())
     scan.mode = Mode(linker=VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
     return scan
 
 
-def _numpy_function(scalar_op: Any) -> Callable | None:
+def _numpy_function(scalar_op: ScalarOp) -> Callable | None:
     if function := _ELEMENTWISE.get(type(scalar_op).__name__):
         return function
     name, _, n_outputs = getattr(scalar_op, "nfunc_spec", None) or ("", 0, 0)

@@ -1,30 +1,41 @@
 """Replace the package's own ops with PyTensor's, ready to differentiate and compile."""
 
 from collections.abc import Sequence
+from functools import singledispatch
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
+from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import fold_node, reapply, rebuild, scalar_op_name, with_shape
-from pymc_discpost.graph.ops.contract import Contract, as_dot
-from pymc_discpost.graph.ops.gather import Gather
-from pymc_discpost.graph.stability import REARRANGING_OPS
+from pymc_discpost.graph.edit import (
+    fold_node,
+    only_rearranges,
+    reapply,
+    rebuild,
+    scalar_op_name,
+    with_shape,
+)
 
 
 def lower(outputs: Sequence[Variable]) -> list[TensorVariable]:
-    """The graphs without `Gather` and `Contract`, and with their constant parts computed."""
+    """The graphs in PyTensor's own ops, and with their constant parts computed."""
     return rebuild(outputs, {}, _rule)
 
 
-def _rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    if isinstance(node.op, Gather | Contract) and not all(isinstance(x, Constant) for x in inputs):
-        result = _index(*inputs) if isinstance(node.op, Gather) else as_dot(*inputs)
-        return [with_shape(result, node.outputs[0].type.shape)]
+@singledispatch
+def lower_node(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The rule of one op: what stands for its outputs, given its lowered inputs."""
     if scalar_op_name(node.outputs[0]) == "Add" and _is_long(inputs):
         return [_stacked_sum(inputs, node.outputs[0].dtype)]
-    return fold_node(reapply(node, inputs))
+    return reapply(node, inputs)
+
+
+def _rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    if all(isinstance(operand, Constant) for operand in inputs):
+        return fold_node(reapply(node, inputs))
+    return lower_node(node.op, node, inputs)
 
 
 def _is_long(terms: Sequence[TensorVariable]) -> bool:
@@ -37,7 +48,7 @@ def _is_long(terms: Sequence[TensorVariable]) -> bool:
 
 
 def _ends_elementwise(term: Variable) -> bool:
-    while term.owner and isinstance(term.owner.op, REARRANGING_OPS):
+    while term.owner and only_rearranges(term.owner.op):
         term = term.owner.inputs[0]
     return scalar_op_name(term) is not None
 
@@ -55,28 +66,3 @@ def _stacked_sum(terms: Sequence[TensorVariable], dtype: str) -> TensorVariable:
             first = with_shape(total.reshape(first.shape), shape)
         totals.append(first)
     return pt.add(*totals)
-
-
-def _index(base: TensorVariable, *indices: TensorVariable) -> TensorVariable:
-    """Indexing, or only a transpose where it takes every entry in order, as mu[classes] does."""
-    order: list[int | str] = ["x"] * indices[0].ndim
-    for position, index in enumerate(indices):
-        length = base.type.shape[position]
-        if length == 1:
-            continue
-        if not (isinstance(index, Constant) and length in index.data.shape):
-            return _look_up(base, indices)
-        axis = index.data.shape.index(length)
-        if order[axis] != "x" or not np.array_equal(index.data.ravel(), np.arange(length)):
-            return _look_up(base, indices)
-        order[axis] = position
-    shapes = zip(order, *(index.type.shape for index in indices), strict=True)
-    if any(source == "x" and set(lengths) != {1} for source, *lengths in shapes):
-        return _look_up(base, indices)
-    return base.dimshuffle(*order, *range(len(indices), base.ndim))
-
-
-def _look_up(base: TensorVariable, indices: Sequence[TensorVariable]) -> TensorVariable:
-    if all(isinstance(index, Constant) and index.data.size == 1 for index in indices):
-        return pt.shape_padleft(base[tuple(i.data.item() for i in indices)], indices[0].ndim)
-    return base[tuple(indices)]

@@ -3,22 +3,13 @@
 Predictions run without PyTensor's rewrites, so the stable forms are built in from the start.
 """
 
-from typing import Any
-
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
-from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Sum
-from pytensor.tensor.shape import Reshape, SpecifyShape
-from pytensor.tensor.subtensor import Subtensor
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import is_filled_with, scalar_op_name
-from pymc_discpost.graph.ops.gather import Gather
-
-# These only move cells about, so they commute with any elementwise function.
-REARRANGING_OPS = (DimShuffle, Gather, Reshape, SpecifyShape, Subtensor, pt.basic.Alloc)
+from pymc_discpost.graph.edit import is_filled_with, only_rearranges, scalar_op_name
 
 
 def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
@@ -27,7 +18,9 @@ def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
     return pt.switch(x > 0, pt.log(pt.switch(x > 0, x, 1.0)), elsewhere)
 
 
-def logsumexp(x: TensorVariable, axis: Any, keepdims: bool = False) -> TensorVariable:
+def logsumexp(
+    x: TensorVariable, axis: int | tuple[int, ...] | None, keepdims: bool = False
+) -> TensorVariable:
     """log(sum(exp(x))), also where every term is -inf."""
     axis = tuple(range(x.ndim)) if axis is None else axis
     top = pt.max(disconnected_grad(x), axis=axis, keepdims=True)
@@ -41,7 +34,7 @@ def simplified_log(x: TensorVariable, complement: bool = False) -> TensorVariabl
     if x.owner is None:
         return None
     op, (first, *rest), name = x.owner.op, x.owner.inputs, scalar_op_name(x)
-    if isinstance(op, REARRANGING_OPS):
+    if only_rearranges(op):
         inner = simplified_log(first, complement)
         return None if inner is None else op(inner, *rest)
     if name == "Sigmoid":

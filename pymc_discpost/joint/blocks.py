@@ -8,11 +8,11 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.batch import batch_all
+from pymc_discpost.graph.batch import batch_all, stack_of
 from pymc_discpost.graph.edit import frontier
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.matrix import Joint
-from pymc_discpost.rows.table import dense, stack_of
+from pymc_discpost.rows.table import dense
 
 _BLOCK_CELLS = 400_000
 _FEWEST_ROWS = 256

@@ -11,7 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch_all
+from pymc_discpost.graph.batch import batch_all, stack_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels.feature import restore_infinity
@@ -21,7 +21,7 @@ from pymc_discpost.joint.marginals.plates import as_factors
 from pymc_discpost.joint.marginals.quadrature import Quadrature
 from pymc_discpost.joint.row_density import RowDensity
 from pymc_discpost.rows.structure import Site
-from pymc_discpost.rows.table import Table, stack_of
+from pymc_discpost.rows.table import Table
 
 Method = Literal["quadrature", "monte_carlo"]
 

@@ -11,13 +11,13 @@ from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.analysis.slicer import rows_first
 from pymc_discpost.analysis.variables import as_plain_tensor
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch
+from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import reads, substitute, with_shape
 from pymc_discpost.graph.lower import lower
 from pymc_discpost.joint.matrix import Joint
 from pymc_discpost.rows.structure import RowModel, Site
 from pymc_discpost.rows.support import finite_support
-from pymc_discpost.rows.table import Table, stack_of
+from pymc_discpost.rows.table import Table
 
 
 def can_be_live(analysis: Analysis) -> bool:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.batch import batch
+from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.interpret import Interpreter
 
@@ -50,13 +49,6 @@ class Table:
         arrays = {stack: dense(self.values[leaf], stack) for leaf, stack in stacks.items()}
         result = Interpreter({**self.settings, **arrays})(batch(graph, stacks))
         return np.broadcast_to(result, (len(self), *result.shape[1:]))
-
-
-def stack_of(placeholder: Variable) -> TensorVariable:
-    """A placeholder for any number of these."""
-    return pt.tensor(
-        placeholder.name, dtype=placeholder.dtype, shape=(None, *placeholder.type.shape)
-    )
 
 
 def dense(array: Any, stack: Variable) -> Any:

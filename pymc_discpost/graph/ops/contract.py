@@ -1,13 +1,16 @@
 """The matrix product at the heart of every kernel."""
 
 from math import prod
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.batch import batch_node
+from pymc_discpost.graph.edit import with_shape
+from pymc_discpost.graph.lower import lower_node
 
 
 class Contract(Op):
@@ -35,7 +38,18 @@ def contract(statistics: TensorVariable, coefficients: TensorVariable) -> Tensor
     return Contract()(statistics, coefficients)
 
 
-def as_dot(statistics: Any, coefficients: TensorVariable) -> TensorVariable:
+@batch_node.register(Contract)
+def _batch(op: Contract, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+    behind = inputs[0].ndim - 1 if inputs[0].ndim == node.inputs[0].ndim else 0
+    return [pt.moveaxis(contract(*inputs), behind, 0)]
+
+
+@lower_node.register(Contract)
+def _lower(op: Contract, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+    return [with_shape(_as_dot(*inputs), node.outputs[0].type.shape)]
+
+
+def _as_dot(statistics: Variable, coefficients: TensorVariable) -> TensorVariable:
     """`Contract` in PyTensor's own ops, for a matrix of statistics."""
     kept = coefficients.type.shape[:-1]
     long_axes = [axis for axis, n in enumerate(kept) if n != 1]
