@@ -7,10 +7,8 @@ from support.zoo import CASES
 
 import pymc_discpost as dp
 
-rng = np.random.default_rng(0)
 
-
-def test_what_the_conditional_leaves_at_its_prior_is_listed():
+def test_what_the_conditional_leaves_at_its_prior_is_listed(rng):
     with grid.model() as model:
         pm.Normal("unrelated", pm.Normal("level"), 1, observed=grid.X)
     idata = trace_of(mu=grid.exact_draws(0.0), level=rng.normal(size=(4, 1000)))
@@ -35,7 +33,7 @@ def test_chains_that_disagree_on_the_predictions_are_caught():
     assert "Not converged" in str(diagnosis)
 
 
-def test_components_that_swapped_places_are_no_fault():
+def test_components_that_swapped_places_are_no_fault(rng):
     mu, w = rng.normal([[-2, 2]] * 3, 0.1, (2, 500, 3, 2)), np.full((2, 500, 3, 2), 0.5)
     mu[1] = mu[1, ..., ::-1]
     idata = trace_of(mu=mu, w=w, pi=rng.dirichlet([20] * 3, (2, 500)))

@@ -8,9 +8,8 @@ from support import grid
 
 import pymc_discpost as dp
 
-rng = np.random.default_rng(0)
 Y = np.arange(40) % 2
-X = rng.normal(Y[:, None] * [1.0, 0.5], [1.0, 2.0])
+X = np.random.default_rng(0).normal(Y[:, None] * [1.0, 0.5], [1.0, 2.0])
 
 
 def gaussians(x, y=Y):
@@ -47,7 +46,7 @@ def test_the_map_is_the_mode_on_a_grid():
 
 
 @pytest.mark.parametrize("separable_rows", [40, 6])
-def test_an_optimum_at_infinity_is_named(separable_rows):
+def test_an_optimum_at_infinity_is_named(separable_rows, rng):
     x = X.copy()
     x[:, 0] = np.where(np.arange(40) < separable_rows, (2 * Y - 1) * (1 + rng.random(40)), 0)
     model = dp.families.logistic_regression(x, Y)

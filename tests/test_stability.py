@@ -11,9 +11,8 @@ from support.checks import assert_matches, conditional, likelihood
 
 import pymc_discpost as dp
 
-rng = np.random.default_rng(0)
 Y = np.arange(8) % 2
-NOISE = rng.normal(size=8)
+NOISE = np.random.default_rng(0).normal(size=8)
 REWRITING = Mode(linker="py", optimizer="fast_run")
 LOCATIONS = {
     "Normal": (lambda m, x: pm.Normal("x", m, 1, observed=x), stats.norm),
@@ -27,10 +26,6 @@ def check(feature, point, cells, tolerance=1e-7):
     with pm.Model() as model:
         feature(pm.Normal("mu", shape=np.shape(point))[pm.Bernoulli("c", 0.5, observed=Y)])
     assert_matches(model, {"mu": point}, np.log(0.5) + cells, Y, tolerance, REWRITING)
-    _, gradient = likelihood(
-        dp.discriminative(model, "c"), {"mu": point}, gradient=True, mode=REWRITING
-    )
-    assert np.isfinite(gradient["mu"]).all()
 
 
 @pytest.mark.filterwarnings("ignore:overflow")
@@ -48,7 +43,7 @@ def test_features_near_ten_million(mu):
     check(lambda m: pm.Normal("x", m, 1, observed=x), mu, stats.norm.logpdf(x[:, None], mu))
 
 
-def test_ten_thousand_features():
+def test_ten_thousand_features(rng):
     mu, x = 0.01 * rng.normal(size=(2, 10_000)), rng.normal(size=(8, 10_000))
     x[x > 2] = np.nan
     cells = np.nansum(stats.norm.logpdf(x[:, None], mu), axis=-1)

@@ -9,9 +9,8 @@ from support.checks import likelihood, with_gaps
 
 import pymc_discpost as dp
 
-rng = np.random.default_rng(0)
-Y, X = rng.integers(3, size=12), rng.normal(size=(12, 2))
-POINT = {"pi": [0.5, 0.2, 0.3], "mu": rng.normal(size=(3, 2))}
+Y, X = np.arange(12) % 3, np.random.default_rng(0).normal(size=(12, 2))
+POINT = {"pi": [0.5, 0.2, 0.3], "mu": np.random.default_rng(1).normal(size=(3, 2))}
 
 
 def gaussians(x=X, y=Y):
@@ -25,7 +24,7 @@ def log_conditional(x=X, y=Y):
     return likelihood(dp.discriminative(gaussians(x, y), "c"), POINT)
 
 
-def test_axiom_4_the_order_of_the_rows_does_not_matter():
+def test_axiom_4_the_order_of_the_rows_does_not_matter(rng):
     x, order = with_gaps(X, 0.3, rng), rng.permutation(12)
     assert log_conditional(x[order], Y[order]) == pytest.approx(log_conditional(x))
 
@@ -57,7 +56,7 @@ def test_a_row_without_features_adds_only_its_class_prior():
     assert longer - log_conditional() == pytest.approx(np.log(0.2))
 
 
-def test_equation_9_a_modelled_chance_of_being_missing_leaves_theta_unchanged():
+def test_equation_9_a_modelled_chance_of_being_missing_leaves_theta_unchanged(rng):
     x = with_gaps(X, 0.4, rng)
     with gaussians(x) as extended:
         pm.Bernoulli("is_missing", pm.Beta("lam", 1, 1), observed=np.isnan(x))

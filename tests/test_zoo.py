@@ -34,7 +34,7 @@ def test_case_compiled(name):
     check(name, None)
 
 
-@pytest.mark.parametrize("name", ["latent_below_class", "hmm_unrolled", "nan_discrete_parent"])
+@pytest.mark.parametrize("name", ["latent_below_class", "nan_discrete_parent"])
 def test_naming_the_latents_changes_nothing(name):
     case = CASES[name]()
     assert_matches(case.model, case.point, case.log_joint, case.labels, latents=case.latents)

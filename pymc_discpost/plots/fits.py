@@ -123,7 +123,7 @@ def decision_boundary(
         if agreement.min() < 0.95 < agreement.max():
             ax.contour(x, y, agreement, [0.95], colors="black", linewidths=0.7, linestyles="--")
     if labels is None:
-        ax.scatter(*xy.T, color="black", s=10)
+        ax.scatter(xy[:, 0], xy[:, 1], color="black", s=10)
     else:
         uniform = result.isel(chain=0, draw=0, row=np.zeros(len(xy), int))
         uniform = uniform.assign_attrs(named_rows=0).drop_vars("row")

@@ -1,8 +1,8 @@
 """Read numbers out of a model, and hold them against an oracle."""
 
 import numpy as np
-import pymc as pm
-import pytensor.xtensor  # noqa: F401  PyTensor 2 cannot register its rewrites once they are asked for.
+import pytensor
+import pytensor.xtensor  # PyTensor 2 cannot register its rewrites once they are asked for.
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
@@ -16,29 +16,36 @@ from pymc_discpost.compat.traces import make_trace
 PYTHON = Mode("py", RewriteDatabaseQuery(include=["minimum_compile", "lower_xtensor"]))
 
 
-def likelihood(model, point, *, prior_terms=(), gradient=False, mode=PYTHON):
-    """All of the log density but the prior, at a point on the parameters' own scale."""
+def _compiled(model, groups, gradient, mode):
+    """From a point on the parameters' own scale to each group of terms' sum, and their gradient."""
     model.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
     if any(model.rvs_to_transforms.values()):
         model = remove_value_transforms(model)
-    logp = model.logp(
-        [v for v in model.observed_RVs + model.potentials if v.name not in prior_terms]
-    )
-    outputs = [logp]
-    if gradient:
-        wrt = model.continuous_value_vars
-        outputs += pm.pytensorf.pytensor.grad(logp, wrt, disconnected_inputs="ignore")
+    names = [name for group in groups for name in group]
+    terms = dict(zip(names, model.logp([model[name] for name in names], sum=False), strict=True))
+    sums = [sum(terms[name].sum() for name in group) for group in groups]
+    wrt = model.continuous_value_vars if gradient else []
+    slopes = pytensor.grad(sum(sums), wrt, disconnected_inputs="ignore") if wrt else []
     function = model.compile_fn(
-        outputs, inputs=model.value_vars, mode=mode, on_unused_input="ignore"
+        sums + slopes, inputs=model.value_vars, mode=mode, on_unused_input="ignore"
     )
-    value, *gradients = function(
-        {v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars}
-    )
-    if not gradient:
-        return float(value)
-    return float(value), {
-        v.name: g for v, g in zip(model.continuous_value_vars, gradients, strict=True)
-    }
+
+    def evaluate(point):
+        found = function({v.name: np.asarray(point[v.name], v.dtype) for v in model.value_vars})
+        gradients = {v.name: g for v, g in zip(wrt, found[len(sums) :], strict=True)}
+        return np.array(found[: len(sums)], float), gradients
+
+    return evaluate
+
+
+def _terms(model, prior_terms=()):
+    return [v.name for v in model.observed_RVs + model.potentials if v.name not in prior_terms]
+
+
+def likelihood(model, point, *, prior_terms=(), gradient=False, mode=PYTHON):
+    """All of the log density but the prior, at a point on the parameters' own scale."""
+    [value], gradients = _compiled(model, [_terms(model, prior_terms)], gradient, mode)(point)
+    return (value, gradients) if gradient else value
 
 
 def conditional(log_joint, labels):
@@ -49,33 +56,45 @@ def conditional(log_joint, labels):
 
 
 def assert_matches(model, point, log_joint, labels, tolerance=1e-7, mode=PYTHON, **options):
-    """Both posteriors' likelihoods and the predictions are right, and the gradient is finite."""
+    """The predictions, the conditional, the margin and their gradient are right.
+
+    One blend holds them all, so the model is analysed once. It is returned.
+    """
     prior_terms = options.pop("prior_terms", ())
-    rewritten = dp.discriminative(model, "c", **options)
-    assert {rv.name for rv in rewritten.free_RVs} == set(point)
-    predicted = dp.predict_proba(rewritten, point)
+    blend = dp.discriminative(model, "c", generative_weight=0.5, **options)
+    assert {rv.name for rv in blend.free_RVs} == set(point)
+    assert set(_terms(blend, prior_terms)) == {"c", "c_margin"}
+    predicted = dp.predict_proba(blend, point)
     np.testing.assert_allclose(predicted, softmax(log_joint, axis=1), atol=tolerance)
-    expected = conditional(log_joint, labels)
-    value = likelihood(rewritten, point, prior_terms=prior_terms, mode=mode)
-    np.testing.assert_allclose(value, expected, atol=tolerance, rtol=1e-9)
-    standard = dp.generative(model, "c", **options)
-    value, gradient = likelihood(standard, point, prior_terms=prior_terms, gradient=True, mode=mode)
-    expected += logsumexp(log_joint, axis=1).sum()
-    np.testing.assert_allclose(value, expected, atol=tolerance, rtol=1e-9)
-    assert all(np.isfinite(part).all() for part in gradient.values())
+    evaluate = _compiled(blend, [["c"], ["c_margin"]], True, mode)
+    expected = [conditional(log_joint, labels), logsumexp(log_joint, axis=1).sum()]
+    np.testing.assert_allclose(evaluate(point)[0] * [1, 2], expected, atol=tolerance, rtol=1e-9)
+    _assert_slopes(evaluate, point, max(tolerance, 1e-5))
+    return blend
 
 
 def assert_gradient(model, point, tolerance=1e-5):
-    """The gradient along a random direction equals a central difference."""
-    rng, step = np.random.default_rng(0), 1e-6
-    _, gradient = likelihood(model, point, gradient=True)
-    direction = {name: rng.normal(size=np.shape(part)) for name, part in gradient.items()}
-    ahead, behind = (
-        likelihood(model, point | {n: point[n] + sign * step * d for n, d in direction.items()})
-        for sign in (1, -1)
-    )
-    slope = sum(np.sum(gradient[name] * direction[name]) for name in gradient)
-    np.testing.assert_allclose(slope, (ahead - behind) / (2 * step), rtol=tolerance, atol=tolerance)
+    """The gradient of the likelihood equals central differences."""
+    _assert_slopes(_compiled(model, [_terms(model)], True, PYTHON), point, tolerance)
+
+
+def _assert_slopes(evaluate, point, tolerance, step=1e-6):
+    """Each parameter in turn, along a random direction."""
+    rng, (values, gradients) = np.random.default_rng(0), evaluate(point)
+    rounding = 1e-14 * np.abs(values).sum() / step
+    for name, gradient in gradients.items():
+        here = np.asarray(point[name], float)
+        # In proportion to a small value, so that a probability stays one.
+        move = step * rng.normal(size=here.shape) * np.minimum(abs(here), 1)
+        ahead, behind = (evaluate(point | {name: here + m})[0].sum() for m in (move, -move))
+        np.testing.assert_allclose(
+            np.sum(gradient * ((here + move) - (here - move))) / (2 * step),
+            (ahead - behind) / (2 * step),
+            rtol=tolerance,
+            atol=tolerance + rounding,
+            equal_nan=False,
+            err_msg=f"The gradient for {name} is wrong.",
+        )
 
 
 def trace_of(**draws):
