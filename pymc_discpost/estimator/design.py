@@ -91,7 +91,7 @@ class Design:
             return self.encoding.to_matrix(table)
         if scipy.sparse.issparse(table):
             return scipy.sparse.csr_matrix(table)
-        frame = pd.DataFrame(select(as_frame(table), self.names, self.names))
+        frame = pd.DataFrame(select(table, self.names, self.names))
         matrix = read_matrix(frame, "Pass one column of counts for each word.")
         matrix.refuse_gaps("Write 0 for a word that does not occur.")
         return matrix.values

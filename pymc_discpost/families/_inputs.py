@@ -1,33 +1,44 @@
 """Checks and conversions that the families share."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from pymc.pytensorf import intX
 
 from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.tables import encode_labels
+from pymc_discpost.tables import RawTable, encode_labels
+from pymc_discpost.tables.frames import in_order_of, row_names
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
 
 
-def read_labels(labels: Any, rows: int) -> tuple[dict[str, Any], np.ndarray]:
+def read_labels(features: RawTable, labels: ArrayLike, rows: int) -> tuple[dict, np.ndarray]:
     """Return the coords of "row" and "class", and the codes for the target to observe."""
-    classes, codes = encode_labels(labels)
+    classes, codes = encode_labels(in_order_of(features, labels, "labels"))
     if len(codes) != rows:
         raise DataError(
             f"There are {rows} rows of features but {len(codes)} labels. "
             "Pass one label for each row, with None where it is unknown."
         )
-    return {"row": np.arange(rows), "class": classes.tolist()}, whole_numbers(codes)
+    names = row_names(features)
+    if isinstance(names, pd.MultiIndex):  # A trace cannot hold tuples as coords.
+        names = pd.Index([", ".join(map(str, name)) for name in names])
+    return {
+        "row": np.arange(rows) if names is None else names,
+        "class": classes.tolist(),
+    }, whole_numbers(codes)
 
 
 def whole_numbers(values: np.ndarray) -> np.ndarray:
     """Return integers, masked where `values` are NaN, for a discrete variable to observe."""
     gaps = np.isnan(values)
     integers = np.where(gaps, 0, values).astype(np.int64)
+    # PyMC would wrap these into its narrow integers, but takes floats to the variable's own type.
+    if integers.max(initial=0) > np.iinfo(intX(np.array(0)).dtype).max:
+        integers = integers.astype(float)
     return np.ma.masked_array(integers, gaps) if gaps.any() else integers
 
 
-def read_measurements(features: Any) -> NumberMatrix:
+def read_measurements(features: RawTable) -> NumberMatrix:
     """Read the features of a Gaussian family."""
     return read_matrix(features, "For tables with categories, use naive_bayes.")
 
@@ -43,14 +54,14 @@ def standardisation(matrix: NumberMatrix) -> tuple[np.ndarray, np.ndarray]:
     return centre, scale
 
 
-def require_positive(**settings: Any) -> None:
+def require_positive(**settings: ArrayLike) -> None:
     """Refuse a prior's scale or concentration unless it is positive and finite."""
     for name, value in settings.items():
         if not np.all((np.asarray(value) > 0) & np.isfinite(value)):
             raise ModelError(f"{name} must be positive and finite, but is {value}.")
 
 
-def require_whole(at_least: int, **settings: Any) -> None:
+def require_whole(at_least: int, **settings: int) -> None:
     """Refuse a number of components unless it is an integer of `at_least` or more."""
     for name, value in settings.items():
         if not isinstance(value, int | np.integer) or value < at_least:

@@ -1,9 +1,10 @@
 """One Gaussian for each class."""
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from pymc_discpost.errors import ModelError
@@ -14,13 +15,14 @@ from pymc_discpost.families._inputs import (
     require_positive,
     standardisation,
 )
+from pymc_discpost.tables import RawTable
 
 Covariance = Literal["diagonal", "shared", "per_class"]
 
 
 def gaussian_classes(
-    features: Any,
-    labels: Any,
+    features: RawTable,
+    labels: ArrayLike,
     *,
     covariance: Covariance = "shared",
     class_prior: float = 1.0,
@@ -70,7 +72,7 @@ def gaussian_classes(
     )
     matrix = read_measurements(features)
     centre, scale = standardisation(matrix)
-    coords, codes = read_labels(labels, len(matrix.values))
+    coords, codes = read_labels(features, labels, len(matrix.values))
     coords |= {"feature": matrix.names, "other_feature": matrix.names}
     observation = {"observed": matrix.values, "dims": ("row", "feature")}
 

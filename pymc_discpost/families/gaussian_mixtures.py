@@ -1,9 +1,8 @@
 """A mixture of Gaussians within each class."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from pymc_discpost.families._classes import observe_classes
 from pymc_discpost.families._inputs import (
@@ -13,11 +12,12 @@ from pymc_discpost.families._inputs import (
     require_whole,
     standardisation,
 )
+from pymc_discpost.tables import RawTable
 
 
 def gaussian_mixtures(
-    features: Any,
-    labels: Any,
+    features: RawTable,
+    labels: ArrayLike,
     *,
     components: int = 2,
     class_prior: float = 1.0,
@@ -66,7 +66,7 @@ def gaussian_mixtures(
     )
     matrix = read_measurements(features)
     centre, scale = standardisation(matrix)
-    coords, codes = read_labels(labels, len(matrix.values))
+    coords, codes = read_labels(features, labels, len(matrix.values))
     coords |= {"feature": matrix.names, "component": np.arange(components)}
 
     with pm.Model(coords=coords) as model:

@@ -1,20 +1,20 @@
 """Multiple imputation for a regression, from a fitted generative model."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+import xarray as xr
 from pymc.pytensorf import compile as compile_random
 from pytensor.compile import Mode
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
+from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.errors import ModelError
 
 _SAMPLE_THE_GAPS = "Pass a trace from pm.sample on the plain model, which samples the gaps too."
 
 
-def impute_per_chain(model: pm.Model, idata: Any, *, random_seed: Any = None) -> np.ndarray:
+def impute_per_chain(model: pm.Model, idata: Trace, *, random_seed: Seed = None) -> np.ndarray:
     """Complete the training features "x" once for each chain, from that chain's last draw.
 
     Fit one chain of a regression to each table, and average their predictions.
@@ -64,7 +64,7 @@ def impute_per_chain(model: pm.Model, idata: Any, *, random_seed: Any = None) ->
 
 
 def _require_independent_gaps(
-    model: pm.Model, parameters: list[TensorVariable], posterior: Any
+    model: pm.Model, parameters: list[TensorVariable], posterior: xr.Dataset
 ) -> None:
     gaps, present = model["x_unobserved"], model["x_observed"]
     # PyMC splits a variable in two only where the parts are independent.

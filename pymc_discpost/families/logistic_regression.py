@@ -1,14 +1,16 @@
 """Bayesian logistic and softmax regression, which model the class alone."""
 
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.families._inputs import read_labels, require_positive
+from pymc_discpost.tables import RawTable
 from pymc_discpost.tables.identifiability import refuse_collinearity, refuse_separation
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
 
@@ -21,8 +23,8 @@ _ENCODE_FIRST = (
 
 
 def logistic_regression(
-    features: Any,
-    labels: Any,
+    features: RawTable,
+    labels: ArrayLike,
     *,
     prior: Prior = "normal",
     weight_scale: float = 1.0,
@@ -63,7 +65,7 @@ def logistic_regression(
     require_positive(weight_scale=weight_scale, intercept_scale=intercept_scale)
     matrix = read_matrix(features, _ENCODE_FIRST)
     matrix.refuse_gaps(_ENCODE_FIRST)
-    coords, codes = read_labels(labels, len(matrix.values))
+    coords, codes = read_labels(features, labels, len(matrix.values))
     if prior == "flat":
         _refuse_improper_posterior(matrix, codes)
     centre, spread = matrix.centre_and_scale()

@@ -1,18 +1,18 @@
 """Documents that blend topics, in shares that depend on the class."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from pymc_discpost.families._classes import observe_classes
 from pymc_discpost.families._documents import read_documents
 from pymc_discpost.families._inputs import read_labels, require_positive, require_whole
+from pymc_discpost.tables import RawTable
 
 
 def mixture_of_ldas(
-    counts: Any,
-    labels: Any,
+    counts: RawTable,
+    labels: ArrayLike,
     *,
     topics: int = 4,
     word_prior: float = 2.0,
@@ -53,7 +53,7 @@ def mixture_of_ldas(
     require_whole(2, topics=topics)
     require_positive(word_prior=word_prior, class_prior=class_prior, topic_prior=topic_prior)
     documents = read_documents(counts)
-    coords, codes = read_labels(labels, len(documents.lengths))
+    coords, codes = read_labels(counts, labels, len(documents.lengths))
     coords |= {"word": documents.words, "topic": np.arange(topics)}
 
     with pm.Model(coords=coords) as model:

@@ -1,18 +1,18 @@
 """Documents whose words all come from one topic."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from pymc_discpost.families._classes import observe_classes
 from pymc_discpost.families._documents import read_documents
 from pymc_discpost.families._inputs import read_labels, require_positive, require_whole
+from pymc_discpost.tables import RawTable
 
 
 def mixture_of_unigrams(
-    counts: Any,
-    labels: Any,
+    counts: RawTable,
+    labels: ArrayLike,
     *,
     word_prior: float = 1.0,
     class_prior: float = 1.0,
@@ -50,7 +50,7 @@ def mixture_of_unigrams(
     require_whole(1, topics_per_class=topics_per_class)
     require_positive(word_prior=word_prior, class_prior=class_prior, topic_prior=topic_prior)
     documents = read_documents(counts)
-    coords, codes = read_labels(labels, len(documents.lengths))
+    coords, codes = read_labels(counts, labels, len(documents.lengths))
     concentration = np.full(len(documents.words), word_prior, dtype=float)
 
     with pm.Model(coords=coords | {"word": documents.words}) as model:

@@ -1,26 +1,27 @@
 """Naive Bayes for tables of numbers, categories and counts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
+from pymc_discpost.families._categories import add_levels, observe_categories
 from pymc_discpost.families._classes import observe_classes
 from pymc_discpost.families._inputs import read_labels, require_positive, whole_numbers
-from pymc_discpost.tables import TableEncoding
+from pymc_discpost.tables import RawTable, TableEncoding
 from pymc_discpost.tables.columns import Column
 
 _COLUMN_DIMS = {"x": "feature", "x_category": "category_feature", "x_count": "count_feature"}
 
 
 def naive_bayes(
-    features: Any,
-    labels: Any,
+    features: RawTable,
+    labels: ArrayLike,
     *,
-    kinds: Mapping[Any, Any] | None = None,
+    kinds: Mapping | None = None,
     class_prior: float = 1.0,
     effect_scale: float = 1.0,
     per_feature_scale: bool = False,
@@ -78,7 +79,7 @@ def naive_bayes(
     )
     encoding = TableEncoding.learn(features, kinds=kinds)
     blocks, data = encoding.blocks, encoding.encode(features)
-    coords, codes = read_labels(labels, len(next(iter(data.values()))))
+    coords, codes = read_labels(features, labels, len(next(iter(data.values()))))
     for block, columns in blocks.items():
         coords[_COLUMN_DIMS[block]] = [str(column.name) for column in columns]
 
@@ -123,21 +124,13 @@ def _categories(
     tau: TensorVariable,
     level_scale: float,
 ) -> None:
-    names = [f"{column.name}={level}" for column in columns for level in column.levels]
-    pm.modelcontext(None).add_coord("level", names)
+    add_levels(columns)
     baseline = pm.Normal("level_baseline", 0, level_scale, dims="level")
     effect = pm.Normal("level_effect", dims=("class", "level"))
-
-    # One padded array for all the columns keeps the graph's size independent of their number.
-    sizes = np.array([len(column.levels) for column in columns])
-    is_level = np.arange(sizes.max()) < sizes[:, None]
-    position = np.zeros(is_level.shape, dtype=np.int64)
-    position[is_level] = np.arange(sizes.sum())
-    logits = baseline[position] + tau[..., None] * effect[:, position]
-    p = pt.special.softmax(logits + np.where(is_level, 0.0, -np.inf), axis=-1)
-    pm.Categorical(
-        "x_category", p[c], observed=whole_numbers(codes), dims=("row", "category_feature")
-    )
+    sizes = [len(column.levels) for column in columns]
+    if tau.ndim:
+        tau = tau[np.repeat(np.arange(len(sizes)), sizes)]
+    observe_categories(baseline + tau * effect, c, sizes, codes)
 
 
 def _counts(

@@ -1,17 +1,17 @@
 """The paper's deliberately wrong family, whose spread is tied to its mean."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
+from numpy.typing import ArrayLike
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.families._inputs import read_labels, read_measurements, require_positive
+from pymc_discpost.tables import RawTable
 
 
 def toy_gaussians(
-    features: Any,
-    labels: Any,
+    features: RawTable,
+    labels: ArrayLike,
     *,
     k: float = 2.0,
     prior_mean: float = 7.0,
@@ -44,7 +44,7 @@ def toy_gaussians(
         raise ModelError(f"k must be finite and not negative, but is {k}.")
     require_positive(prior_scale=prior_scale)
     matrix = read_measurements(features)
-    coords, codes = read_labels(labels, len(matrix.values))
+    coords, codes = read_labels(features, labels, len(matrix.values))
     classes, dims = len(coords["class"]), ("class", "feature")
 
     with pm.Model(coords=coords | {"feature": matrix.names}) as model:

@@ -5,7 +5,6 @@ import numbers
 import re
 import unicodedata
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,8 +13,12 @@ from pymc_discpost.errors import DataError
 
 PLAIN_NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]{1,3})?|inf(inity)?)")
 DATE_TYPES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64)
-# What is left of a gap after astype(str).
-_PRINTED_GAPS = {"", "nan", "<na>", "nat"}
+# Not "none" or "na", which are often true levels.
+GAP_MARKERS = {"?", "n/a", "#n/a", "null"}
+# What is left of a gap after astype(str). Letter case matters: "Nan" and "Nat" are names.
+_PRINTED_GAPS = {"nan", "NaN", "<NA>", "NaT"}
+# Squares and their sums must stay within the range of a double.
+LARGEST_NUMBER = 1e100
 # read_csv takes these for gaps, unless a stray space hides them.
 _READ_CSV_GAPS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\0"))
@@ -27,17 +30,19 @@ def fold(text: str) -> str:
     return " ".join(text.split()).casefold()
 
 
-def is_gap(value: Any) -> bool:
+def is_gap(value: object) -> bool:
     """Tell whether a cell is empty."""
     if isinstance(value, str):
         is_padded_marker = value != value.strip() and value.strip() in _READ_CSV_GAPS
-        return is_padded_marker or fold(value) in _PRINTED_GAPS
+        return is_padded_marker or value.strip() in _PRINTED_GAPS or not fold(value)
     return value is np.ma.masked or pd.isna(value) is True
 
 
-def spelling(value: Any) -> str:
+def spelling(value: object) -> str:
     """Return one text for every way to write a value: 1, 1.0 and " 1" all give "1"."""
     text = fold(value.decode(errors="replace") if isinstance(value, bytes) else str(value))
+    if text == "nan":  # In lower case, it would be a gap when the level is read again.
+        return "Nan"
     if not PLAIN_NUMBER.fullmatch(text):
         return text
     number = Decimal(text)
@@ -45,7 +50,7 @@ def spelling(value: Any) -> str:
     return str(int(number)) if whole else repr(float(number))
 
 
-def distinct_values(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+def distinct_values(column: pd.Series) -> tuple[np.ndarray, list]:
     """Return each cell's index among the distinct values, −1 for a gap, and those values."""
     cells = column.to_numpy(dtype=object)
     try:
@@ -82,13 +87,48 @@ def read_numbers(column: pd.Series, remedy: str | None = None) -> np.ndarray:
             f"Column {column.name!r} holds infinity ({floats[np.isinf(floats)][0]}). "
             "Replace it with a finite number, or with NaN if the value is unknown."
         )
+    if (huge := np.abs(floats) > LARGEST_NUMBER).any():
+        raise DataError(
+            f"Column {column.name!r} holds {floats[huge][0]:g}, past the limit of "
+            f"{LARGEST_NUMBER:g}. Change its units, or write NaN if the value is unknown."
+        )
     return floats
+
+
+def is_number_text(text: str) -> bool:
+    """Tell whether a `spelling` is one that `float` reads."""
+    return text == "Nan" or bool(PLAIN_NUMBER.fullmatch(text))
+
+
+def centre_and_scale(name: object, values: np.ndarray) -> tuple[float, float]:
+    """Return the mean and standard deviation of the seen values; a constant's scale is 0."""
+    values = np.sort(values[~np.isnan(values)])  # So that rounding does not follow the rows' order.
+    if values.size == 0:
+        return 0.0, 0.0
+    # Rounding error, as between 0.3 and 0.1 + 0.2, must not be standardised into a feature.
+    if np.ptp(values) <= 4 * np.spacing(np.abs(values).max()):
+        return float(values.mean()), 0.0
+    if np.ptp(values) < 1 / LARGEST_NUMBER:
+        raise DataError(
+            f"Column {name!r} varies by only {np.ptp(values):g}, below the limit of "
+            f"{1 / LARGEST_NUMBER:g}. Change its units."
+        )
+    return float(values.mean()), float(values.std())
+
+
+def is_declared_category(column: pd.Series) -> bool:
+    """Tell whether the dtype is pandas' category, or Arrow's dictionary."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        import pyarrow
+
+        return pyarrow.types.is_dictionary(column.dtype.pyarrow_dtype)
+    return isinstance(column.dtype, pd.CategoricalDtype)
 
 
 def read_counts(column: pd.Series) -> np.ndarray:
     """Return a column of counts as floats, with NaN for gaps."""
     counts = read_numbers(column)
-    invalid = (counts < 0) | (counts % 1 > 0)
+    invalid = (counts < 0) | (counts % 1 > 0) | (counts > 2**53)
     if invalid.any():
         raise DataError(
             f"Column {column.name!r} holds {counts[invalid][0]}, which is not a count. "
@@ -97,7 +137,7 @@ def read_counts(column: pd.Series) -> np.ndarray:
     return counts
 
 
-def not_a_number(name: Any, value: Any, remedy: str | None = None) -> DataError:
+def not_a_number(name: object, value: object, remedy: str | None = None) -> DataError:
     """Return the error for a cell that should have been a number."""
     remedy = remedy or f"If the column is a category, pass kinds={{{name!r}: 'category'}}."
     return DataError(
@@ -106,10 +146,10 @@ def not_a_number(name: Any, value: Any, remedy: str | None = None) -> DataError:
     )
 
 
-def _number(value: Any, name: Any, remedy: str | None) -> float:
+def _number(value: object, name: object, remedy: str | None) -> float:
     if isinstance(value, numbers.Real | Decimal | np.bool_) and not isinstance(value, DATE_TYPES):
         return float(value)
     text = spelling(value)
-    if not PLAIN_NUMBER.fullmatch(text):
+    if not is_number_text(text):
         raise not_a_number(name, value, remedy)
     return float(text)

@@ -1,23 +1,25 @@
 """What is learnt about one column, and how its later cells are read."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from pymc_discpost.errors import DataError
 from pymc_discpost.tables.cells import (
+    GAP_MARKERS,
     PLAIN_NUMBER,
+    centre_and_scale,
     distinct_values,
     read_counts,
     read_numbers,
     spelling,
 )
+from pymc_discpost.tables.checks import warn_of_data
 from pymc_discpost.tables.frames import Name, plain_name
 from pymc_discpost.tables.kinds import Kind, infer_kind
 
-# Not "none" or "na", which are often true levels.
-_GAP_MARKERS = {"?", "n/a", "#n/a", "null"}
+MOST_LEVELS = 10_000
 _BOOLEAN_SYNONYMS = {"0": "false", "1": "true", "false": "0", "true": "1"}
 
 
@@ -56,10 +58,9 @@ class Column:
         found = [codes.get(spelling(value), np.nan) for value in values]
         unseen = [value for value, code in zip(values, found, strict=True) if np.isnan(code)]
         if unseen:
-            warnings.warn(
+            warn_of_data(
                 f"Column {self.name!r} holds {unseen[:5]}, not among the categories seen in "
-                "training; those cells count as missing.",
-                stacklevel=4,
+                "training; those cells count as missing."
             )
         return np.array([*found, np.nan])[index]
 
@@ -70,13 +71,10 @@ def learn_column(cells: pd.Series, kind: Kind | None) -> Column | str:
     if found == "category":
         return _learn_category(name, cells, declared=kind is not None)
     values = read_counts(cells) if found == "count" else read_numbers(cells)
-    values = values[~np.isnan(values)]
-    if values.size == 0:
+    if np.isnan(values).all():
         return "empty"
-    # Rounding error, as between 0.3 and 0.1 + 0.2, must not be standardised into a feature.
-    if np.ptp(values) <= 4 * np.spacing(np.abs(values).max()):
-        return "constant"
-    return Column(name, found, centre=float(values.mean()), scale=float(values.std()))
+    centre, scale = centre_and_scale(name, values)
+    return Column(name, found, centre, scale) if scale else "constant"
 
 
 def _learn_category(name: Name, cells: pd.Series, *, declared: bool) -> Column | str:
@@ -84,16 +82,20 @@ def _learn_category(name: Name, cells: pd.Series, *, declared: bool) -> Column |
     rows: dict[str, int] = {}
     for value, count in zip(values, np.bincount(index[index >= 0]), strict=True):
         level = spelling(value)
-        if declared or level not in _GAP_MARKERS:
+        if declared or level not in GAP_MARKERS:
             rows[level] = rows.get(level, 0) + int(count)
     if len(rows) == 1 and len(spellings := sorted({str(value).strip() for value in values})) > 1:
-        warnings.warn(
+        warn_of_data(
             f"Column {name!r} is dropped as constant, because {spellings} are read as one "
-            "category. If they differ, rename them so that more than letter case separates them.",
-            stacklevel=4,
+            "category. If they differ, rename them so that more than letter case separates them."
         )
     if len(rows) < 2:
         return "constant" if rows else "empty"
+    if len(rows) > MOST_LEVELS:
+        raise DataError(
+            f"Column {name!r} has {len(rows):,} levels, past the limit of {MOST_LEVELS:,}. "
+            "Pool the rare ones, or drop it."
+        )
     levels = sorted(rows, key=_numbers_then_text)
     shares = tuple(rows[level] / sum(rows.values()) for level in levels)
     return Column(name, "category", levels=tuple(levels), shares=shares)

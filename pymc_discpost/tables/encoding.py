@@ -3,14 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any, Self, get_args
+from typing import Self, get_args
 
 import numpy as np
 import pandas as pd
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.tables.columns import Column, learn_column
-from pymc_discpost.tables.frames import Name, as_frame, plain_name, select
+from pymc_discpost.tables.frames import Name, RawTable, as_frame, plain_name, select
 from pymc_discpost.tables.kinds import Kind
 
 _BLOCK_KINDS = {"x": "number", "x_category": "category", "x_count": "count"}
@@ -47,7 +47,7 @@ class TableEncoding:
     dropped: dict[Name, str]
 
     @classmethod
-    def learn(cls, table: Any, *, kinds: Mapping[Any, Any] | None = None) -> Self:
+    def learn(cls, table: RawTable, *, kinds: Mapping | None = None) -> Self:
         """Learn each column's kind, levels and scale.
 
         Parameters
@@ -97,7 +97,7 @@ class TableEncoding:
         }
         return {block: columns for block, columns in blocks.items() if columns}
 
-    def clean(self, table: Any) -> pd.DataFrame:
+    def clean(self, table: RawTable) -> pd.DataFrame:
         """Return the columns in use, in training order, as floats and Categoricals.
 
         Learning from the cleaned training table gives the same ``columns`` again: their kinds
@@ -105,7 +105,7 @@ class TableEncoding:
         """
         return self.from_matrix(self.to_matrix(table))
 
-    def to_matrix(self, table: Any) -> np.ndarray:
+    def to_matrix(self, table: RawTable) -> np.ndarray:
         """Return the columns in use as one array: numbers, category codes, and NaN for gaps."""
         return np.column_stack(list(self._read(table).values()))
 
@@ -119,7 +119,7 @@ class TableEncoding:
         frame.attrs["kinds"] = self.kinds
         return frame
 
-    def encode(self, table: Any) -> dict[str, np.ndarray]:
+    def encode(self, table: RawTable) -> dict[str, np.ndarray]:
         """Return the data for ``predict_proba``, as float arrays with NaN for gaps.
 
         "x" holds the numbers on their own scale, "x_category" the categories' codes and
@@ -132,7 +132,7 @@ class TableEncoding:
             for block, columns in self.blocks.items()
         }
 
-    def design_matrix(self, table: Any) -> np.ndarray:
+    def design_matrix(self, table: RawTable) -> np.ndarray:
         """Return covariates for a regression, with the training means in the gaps.
 
         Numbers and counts are standardised, and each level of a category has an indicator. The
@@ -149,7 +149,7 @@ class TableEncoding:
                 parts.append(np.nan_to_num((cells - column.centre) / column.scale))
         return np.hstack(parts)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict:
         """Return plain JSON values, from which :meth:`from_dict` builds an equal encoding."""
         return {
             "names": list(self.names),
@@ -162,7 +162,7 @@ class TableEncoding:
         }
 
     @classmethod
-    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+    def from_dict(cls, saved: Mapping) -> Self:
         """Rebuild an encoding from the result of :meth:`to_dict`."""
         try:
             columns = tuple(
@@ -175,12 +175,12 @@ class TableEncoding:
                 f"This is not a saved table encoding ({error!r}). Pass the result of to_dict."
             ) from error
 
-    def _read(self, table: Any) -> dict[Name, Any]:
-        cells = select(as_frame(table), self.names, list(self.kinds))
+    def _read(self, table: RawTable) -> dict[Name, np.ndarray]:
+        cells = select(table, self.names, list(self.kinds))
         return {column.name: column.read(cells[column.name]) for column in self.columns}
 
 
-def _checked_kinds(kinds: Mapping[Any, Any], frame: pd.DataFrame) -> dict[Name, Kind]:
+def _checked_kinds(kinds: Mapping, frame: pd.DataFrame) -> dict[Name, Kind]:
     for name, kind in kinds.items():
         if plain_name(name) not in list(frame.columns):
             raise DataError(f"kinds names column {name!r}, but the table has {list(frame)}.")

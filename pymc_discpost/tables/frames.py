@@ -1,19 +1,23 @@
 """Any table as a DataFrame, and its columns matched to those seen in training."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.tables.cells import fold
+from pymc_discpost.tables.checks import warn_of_data
 
 Name = str | int
+# Anything with a `to_pandas` method, such as a Polars or Arrow table, is read as well.
+RawTable: TypeAlias = pd.DataFrame | pd.Series | Mapping | Sequence | ArrayLike | sparse.spmatrix
 
 
-def as_frame(table: Any) -> pd.DataFrame:
+def as_frame(table: RawTable) -> pd.DataFrame:
     """Return `table` with a fresh row index, and unique names that JSON can hold."""
     frame = _construct(table).reset_index(drop=True)
     names = [plain_name(name) for name in frame.columns]
@@ -26,33 +30,77 @@ def as_frame(table: Any) -> pd.DataFrame:
     return frame.set_axis(pd.Index(names, dtype=object), axis=1)
 
 
-def plain_name(name: Any) -> Name:
+def plain_name(name: object) -> Name:
     """Return a column's name as a built-in integer or string."""
     return int(name) if isinstance(name, int | np.integer) else str(name)
 
 
+def row_names(table: RawTable) -> pd.Index | None:
+    """Return the rows' own names, if the table is of a type that has any."""
+    if isinstance(table, pd.Series):
+        return None if table.name is None else pd.Index([table.name], tupleize_cols=False)
+    if isinstance(table, Mapping) and any(isinstance(v, pd.Series) for v in table.values()):
+        table = _construct(table)
+    return table.index if isinstance(table, pd.DataFrame) else None
+
+
+def in_order_of(table: RawTable, values: ArrayLike, what: str) -> ArrayLike:
+    """Match one value for each row to the table's rows: by index, where both have one."""
+    rows = row_names(table)
+    if rows is None or not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    if len(rows) != len(values) or rows.equals(values.index):
+        return values
+    positions = pd.RangeIndex(len(rows))
+    is_numbered = rows.equals(positions) or values.index.equals(positions)
+    if rows.is_unique and rows.isin(values.index).all():
+        if is_numbered:  # Either was shuffled, or was numbered afresh after both were.
+            warn_of_data(
+                f"The {what} are in another order than the rows, and were matched by index. If "
+                f"they belong together by position, pass the {what} with .to_numpy()."
+            )
+        return values.reindex(rows)
+    if is_numbered:
+        return values
+    first = next(pair for pair in zip(rows, values.index, strict=True) if pair[0] != pair[1])
+    raise DataError(
+        f"The index of the {what} does not match the table's: {first[1]!r} stands beside "
+        f"{first[0]!r}. Align them, or pass the {what} with .to_numpy() to match by position."
+    )
+
+
 def select(
-    frame: pd.DataFrame, trained: Sequence[Name], needed: Sequence[Name]
+    table: RawTable, trained: Sequence[Name], needed: Sequence[Name]
 ) -> dict[Name, pd.Series]:
     """Find the `needed` ones among the `trained` columns: by name, or failing names by position."""
+    frame = as_frame(table)
     given = list(frame.columns)
     unnamed = given == list(range(len(given)))
     trained_unnamed = list(trained) == list(range(len(trained)))
-    named = any(isinstance(name, str) for name in given)
-    cleaned = given == list(needed) and (named or not unnamed or "kinds" in frame.attrs)
-    if not cleaned and ((unnamed and given != list(trained)) or (trained_unnamed and named)):
+    if unnamed and _has_columns(table):
+        cleaned = given == list(needed) and "kinds" in frame.attrs
+        by_position = not cleaned and (trained_unnamed or not set(needed) <= set(given))
+    else:
+        by_position = unnamed or (trained_unnamed and any(isinstance(n, str) for n in given))
+    if by_position:
         if len(given) != len(trained):
             raise DataError(
                 f"The table has {len(given)} columns, but the training table had {len(trained)}. "
                 "Pass the same columns in the same order, with NaN where a value is unknown."
             )
         frame = frame.set_axis(pd.Index(trained, dtype=object), axis=1)
-    return {name: frame[_find(name, list(frame.columns), trained)] for name in needed}
+    return {
+        name: frame[name if name in frame.columns else _respelt(name, given, trained)]
+        for name in needed
+    }
 
 
-def _find(name: Name, given: list[Name], trained: Sequence[Name]) -> Name:
-    if name in given:
-        return name
+def _has_columns(table: RawTable) -> bool:
+    first = table[0] if isinstance(table, list | tuple) and table else table
+    return isinstance(table, pd.DataFrame | pd.Series) or isinstance(first, Mapping)
+
+
+def _respelt(name: Name, given: list[Name], trained: Sequence[Name]) -> Name:
     respelt = [other for other in given if other not in trained and _alike(other, name)]
     if len(respelt) != 1:
         raise DataError(
@@ -66,7 +114,7 @@ def _alike(first: Name, second: Name) -> bool:
     return fold(str(first)) == fold(str(second))
 
 
-def _construct(table: Any) -> pd.DataFrame:
+def _construct(table: RawTable) -> pd.DataFrame:
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):  # one row, as from frame.iloc[i]
@@ -98,7 +146,7 @@ def _construct(table: Any) -> pd.DataFrame:
     return pd.DataFrame(array)
 
 
-def _unmask(values: Any) -> Any:
+def _unmask(values: object) -> object:
     if not isinstance(values, np.ma.MaskedArray):
         return values
     dtype = float if values.dtype.kind in "fiu" else object

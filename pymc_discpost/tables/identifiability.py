@@ -1,14 +1,14 @@
 """The two ways in which data leave an unpenalised regression without an answer."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from pymc_discpost.errors import DataError
+from pymc_discpost.tables.frames import Name
 
 
-def refuse_collinearity(design: np.ndarray, names: Sequence[Any], remedy: str) -> None:
+def refuse_collinearity(design: np.ndarray, names: Sequence[Name], remedy: str) -> None:
     """Raise if `design`, a column of ones and then standardised columns, lacks full rank."""
     _, singular, directions = np.linalg.svd(design, full_matrices=len(design) < design.shape[1])
     # Below this ratio the Hessian, whose condition number is its square, has no digits left.
@@ -22,7 +22,7 @@ def refuse_collinearity(design: np.ndarray, names: Sequence[Any], remedy: str) -
 
 
 def refuse_separation(
-    design: np.ndarray, codes: np.ndarray, names: Sequence[Any], remedy: str
+    design: np.ndarray, codes: np.ndarray, names: Sequence[Name], remedy: str
 ) -> None:
     """Raise if the likelihood keeps rising along some direction of the weights.
 
@@ -48,5 +48,5 @@ def refuse_separation(
         )
 
 
-def _involved(loadings: np.ndarray, names: Sequence[Any]) -> list[Any]:
+def _involved(loadings: np.ndarray, names: Sequence[Name]) -> list[Name]:
     return [name for name, loading in zip(names, loadings[1:], strict=True) if loading > 1e-6]

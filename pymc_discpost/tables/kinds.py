@@ -1,7 +1,7 @@
 """Deciding whether a column holds numbers or categories, and refusing where that is unclear."""
 
 import re
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,12 @@ import pandas as pd
 from pymc_discpost.errors import DataError
 from pymc_discpost.tables.cells import (
     DATE_TYPES,
+    GAP_MARKERS,
     PLAIN_NUMBER,
     distinct_values,
     has_number_dtype,
+    is_declared_category,
+    is_number_text,
     not_a_number,
     read_numbers,
     spelling,
@@ -22,6 +25,7 @@ Kind = Literal["number", "category", "count"]
 # Separators, currency signs, per cent, and an accountant's brackets or trailing minus.
 _FORMATTED_NUMBER = re.compile(r"['(+\-$€£¥ ]*[.,]?\d[\d.,' ’]*(e[+-]?\d+)?[%$€£¥ )\-]*")
 _NUMBER_WITH_UNIT = re.compile(r"[<>~]? ?[+-]?\d[\d.,]* ?[^\d\s]*|[a-z]{3} \d[\d.,]*")
+_GRADE = re.compile(r"[<>≤≥]=? ?\d+|\d+ ?\+|\d+ ?[-–] ?\d+|(\d+[ _-]?)?[a-z][a-z _]*\d*")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
     r"(\w+,? )?("
@@ -42,8 +46,8 @@ def infer_kind(column: pd.Series) -> Kind:
         index, values = distinct_values(column)
         texts = [spelling(value) for value in values]
         _refuse_dates(column.name, values, texts)
-        declared = isinstance(column.dtype, pd.CategoricalDtype)
-        if declared or not all(PLAIN_NUMBER.fullmatch(text) for text in texts):
+        declared = is_declared_category(column)
+        if declared or not all(map(is_number_text, texts)):
             rows = np.bincount(index[index >= 0], minlength=len(values))
             if not declared:
                 _refuse_numbers_as_text(column.name, values, texts, rows)
@@ -54,7 +58,7 @@ def infer_kind(column: pd.Series) -> Kind:
     return "number"
 
 
-def _refuse_dates(name: Any, values: list[Any], texts: list[str]) -> None:
+def _refuse_dates(name: object, values: list, texts: list[str]) -> None:
     dates = [
         value
         for value, text in zip(values, texts, strict=True)
@@ -67,10 +71,10 @@ def _refuse_dates(name: Any, values: list[Any], texts: list[str]) -> None:
         )
 
 
-def _refuse_numbers_as_text(
-    name: Any, values: list[Any], texts: list[str], rows: np.ndarray
-) -> None:
+def _refuse_numbers_as_text(name: object, values: list, texts: list[str], rows: np.ndarray) -> None:
     plain = np.array([bool(PLAIN_NUMBER.fullmatch(text)) for text in texts])
+    if _is_graded(texts, plain, rows):
+        return
     numeric = plain | [
         isinstance(value, complex | np.complexfloating) or bool(_FORMATTED_NUMBER.fullmatch(text))
         for value, text in zip(values, texts, strict=True)
@@ -80,6 +84,14 @@ def _refuse_numbers_as_text(
         numeric |= [bool(_NUMBER_WITH_UNIT.fullmatch(text)) for text in texts]
     if 2 * numeric.sum() >= len(values) or 2 * rows[numeric].sum() >= rows.sum():
         raise not_a_number(name, values[plain.argmin()])
+
+
+def _is_graded(texts: list[str], plain: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether these are a few much-used grades, such as 0, 1, 2 and "3+", or 2, 4 and "more"."""
+    return len(texts) <= min(_MOST_LEVELS_WITH_UNITS, rows.sum() / 3) and all(
+        text.isdigit() if is_plain else _GRADE.fullmatch(text) and text not in GAP_MARKERS
+        for text, is_plain in zip(texts, plain, strict=True)
+    )
 
 
 def _refuse_numbered_rows(column: pd.Series) -> None:
@@ -96,7 +108,7 @@ def _refuse_numbered_rows(column: pd.Series) -> None:
         raise _identifier(column.name, int(numbers[0]), "number")
 
 
-def _identifier(name: Any, value: Any, kind: Kind) -> DataError:
+def _identifier(name: object, value: object, kind: Kind) -> DataError:
     return DataError(
         f"Column {name!r} looks like an identifier: nearly every row has its own value, such as "
         f"{value!r}. Drop it, or if it is a feature pass kinds={{{name!r}: {kind!r}}}."

@@ -1,22 +1,34 @@
 """From labels of any type to class codes."""
 
 import numbers
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.tables.cells import distinct_values, fold
+from pymc_discpost.tables.checks import warn_of_data
+
+MOST_CLASSES = 1000
 
 
-def encode_labels(labels: Any) -> tuple[np.ndarray, np.ndarray]:
+class Labels(NamedTuple):
+    """The classes' names, and each row's index among them, or NaN."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+
+
+def encode_labels(labels: ArrayLike | Labels) -> Labels:
     """Number the classes in sorted order.
 
     Parameters
     ----------
     labels : array-like of shape (rows,)
-        Text, whole numbers or booleans. A gap marks an unlabelled row.
+        Text, whole numbers or booleans. A gap marks an unlabelled row, and so does "?", with
+        a warning.
 
     Returns
     -------
@@ -37,14 +49,23 @@ def encode_labels(labels: Any) -> tuple[np.ndarray, np.ndarray]:
     >>> classes.tolist(), codes.tolist()
     (['ham', 'spam'], [1.0, 0.0, nan, 1.0])
     """
-    index, values = distinct_values(_as_series(labels))
+    if isinstance(labels, Labels):
+        return labels
+    series = _as_series(labels)
+    index, values = distinct_values(series)
+    if marks := [value for value in values if isinstance(value, str) and fold(value) == "?"]:
+        warn_of_data(
+            f"The labels hold {marks[0]!r}, so those rows count as unlabelled. Write None for an "
+            "unknown label; if it is a class, give it a name."
+        )
+        index, values = distinct_values(series.mask(series.isin(marks)))
     _check_names(values)
     names = np.array(values)
     order = np.argsort(names)
-    return names[order], np.append(np.argsort(order), np.nan)[index]
+    return Labels(names[order], np.append(np.argsort(order), np.nan)[index])
 
 
-def _as_series(labels: Any) -> pd.Series:
+def _as_series(labels: ArrayLike) -> pd.Series:
     if isinstance(labels, np.ma.MaskedArray):
         labels = labels.tolist()
     cells = np.asarray(labels, dtype=object)
@@ -55,7 +76,7 @@ def _as_series(labels: Any) -> pd.Series:
     return pd.Series(cells, dtype=object, name="labels")
 
 
-def _check_names(names: list[Any]) -> None:
+def _check_names(names: list) -> None:
     texts = [name for name in names if isinstance(name, str)]
     others = [name for name in names if not isinstance(name, str)]
     if texts and others:
@@ -77,6 +98,11 @@ def _check_names(names: list[Any]) -> None:
                 f"The labels {first!r} and {text!r} differ only in case or spacing. "
                 "Spell each class one way, or give the two classes distinct names."
             )
+    if len(names) > MOST_CLASSES:
+        raise DataError(
+            f"The labels hold {len(names):,} classes, such as {names[0]!r}, past the limit of "
+            f"{MOST_CLASSES:,}. If they are measurements, cut them into a few classes."
+        )
     if len(names) < 2:
         found = f"only one class, {names[0]!r}" if names else "no class"
         raise DataError(f"The labels hold {found}. Pass rows from at least two classes.")

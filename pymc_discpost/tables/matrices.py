@@ -1,13 +1,12 @@
 """Tables that must be all numbers, read with every column in its place."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.tables.cells import read_numbers
-from pymc_discpost.tables.frames import Name, as_frame
+from pymc_discpost.tables.cells import centre_and_scale, is_declared_category, read_numbers
+from pymc_discpost.tables.frames import Name, RawTable, as_frame
 
 
 @dataclass(frozen=True)
@@ -19,10 +18,8 @@ class NumberMatrix:
 
     def centre_and_scale(self) -> tuple[np.ndarray, np.ndarray]:
         """Return each column's mean and standard deviation; a constant column's scale is 0."""
-        present = np.ma.masked_invalid(self.values)
-        spread = present.max(axis=0) - present.min(axis=0)
-        varies = (spread > 4 * np.spacing(np.abs(present).max(axis=0))).filled(False)
-        return present.mean(axis=0).filled(0.0), np.where(varies, present.std(axis=0).data, 0.0)
+        centre, scale = np.transpose(list(map(centre_and_scale, self.names, self.values.T)))
+        return centre, scale
 
     def refuse_gaps(self, remedy: str) -> None:
         """Raise if any cell is missing."""
@@ -31,13 +28,13 @@ class NumberMatrix:
             raise DataError(f"Column {self.names[column]!r} has a gap (NaN) in row {row}. {remedy}")
 
 
-def read_matrix(table: Any, remedy: str) -> NumberMatrix:
+def read_matrix(table: RawTable, remedy: str) -> NumberMatrix:
     """Read a table of numbers; `remedy` tells the user what to do about other columns."""
     frame = as_frame(table)
     if 0 in frame.shape:
         raise DataError(f"The table has shape {frame.shape}; it needs rows and columns.")
-    for name, dtype in frame.dtypes.items():
-        if dtype == "category":
+    for name, column in frame.items():
+        if is_declared_category(column):
             raise DataError(f"Column {name!r} is a category, but numbers are needed. {remedy}")
     columns = [read_numbers(frame[name], remedy) for name in frame.columns]
     return NumberMatrix(np.column_stack(columns), list(frame.columns))
