@@ -7,6 +7,7 @@ from pymc_discpost.accuracy import integration_error
 from pymc_discpost.diagnostics import diagnose
 from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning, ModelError
 from pymc_discpost.explanation import explain
+from pymc_discpost.fitting.sample import sample
 from pymc_discpost.optimize import conditional_ml
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
@@ -40,6 +41,7 @@ __all__ = [
     "plots",
     "predict_proba",
     "report",
+    "sample",
 ]
 
 

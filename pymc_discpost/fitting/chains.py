@@ -1,13 +1,16 @@
 """Run nutpie's chains on a density, so that a fault in it or Ctrl-C reaches the caller as it is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
+from threadpoolctl import threadpool_limits
 
-from pymc_discpost.compat.sampling import start_nutpie
+from pymc_discpost.aliases import Trace
+from pymc_discpost.compat.sampling import RunningChain, start_nutpie
 from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.protocol import LogDensity, value_and_gradient
@@ -27,31 +30,51 @@ _ARVIZ_NAMES = {
 
 @dataclass(frozen=True)
 class Chain:
-    """All that decides one chain's draws, apart from the density."""
+    """All that decides one chain's draws, apart from the density. `settings` are nutpie's."""
 
+    number: int
     start: np.ndarray
     seed: int
-    settings: Mapping[str, object]
+    settings: Mapping[str, Any]
 
-    def run(self, density: LogDensity, on_draw: Callable[[], None]) -> xr.Dataset:
-        """The sampler's statistics, and the flat vector as "position", for each draw."""
-        faults: list[BaseException] = []
 
-        def guarded(position: np.ndarray) -> tuple[float, np.ndarray]:
-            # nutpie would panic at an exception, so it is kept for the waiting thread to raise.
-            try:
-                if not faults:
-                    return value_and_gradient(density, position)
-            except BaseException as fault:
-                faults.append(fault)
-            return -np.inf, np.zeros(position.size)
+def run_chains(
+    density: LogDensity, chains: Sequence[Chain], threads: int, counts: np.ndarray
+) -> list[xr.Dataset]:
+    """For each chain, the statistics and the "position" of every draw, those of tuning first.
 
-        running = start_nutpie(guarded, self.start, on_draw, seed=self.seed, **self.settings)
-        trace = None
+    Each draw is counted, as it is made, in the chain's entry of `counts`.
+    """
+    faults: list[BaseException] = []
+
+    def guarded(position: np.ndarray) -> tuple[float, np.ndarray]:
+        # nutpie would panic at an exception, so it is kept for the waiting thread to raise.
         try:
-            while trace is None and not faults:
-                with suppress(TimeoutError):
-                    trace = running.wait(timeout=0.1)
+            if not faults:
+                return value_and_gradient(density, position)
+        except BaseException as fault:
+            faults.append(fault)
+        return -np.inf, np.zeros(position.size)
+
+    def start(chain: Chain) -> RunningChain:
+        def count() -> None:
+            counts[chain.number] += 1
+
+        return start_nutpie(guarded, chain.start, count, seed=chain.seed, **chain.settings)
+
+    waiting, traces = list(chains), {}
+    running: dict[int, RunningChain] = {}
+    # The number of BLAS threads can change how a sum rounds, and so every later draw.
+    with threadpool_limits(1):
+        try:
+            while (waiting or running) and not faults:
+                while waiting and len(running) < threads:
+                    chain = waiting.pop(0)
+                    running[chain.number] = start(chain)
+                for number in list(running):
+                    with suppress(TimeoutError):
+                        traces[number] = running[number].wait(timeout=0.05)
+                        del running[number]
         except RuntimeError as error:
             if not faults:
                 raise ModelError(
@@ -60,13 +83,24 @@ class Chain:
                     "parameters."
                 ) from error
         finally:
-            if trace is None:
+            for unfinished in running.values():
                 with suppress(RuntimeError):
-                    running.cancel()
-        if faults:
-            raise faults[0]
-        statistics, posterior = trace_group(trace, "sample_stats"), trace_group(trace, "posterior")
-        assert statistics is not None and posterior is not None
-        statistics = statistics[_STATISTICS].drop_attrs()
-        aliases = {alias: statistics[name] for alias, name in _ARVIZ_NAMES.items()}
-        return statistics.assign(**aliases, position=posterior["position"])
+                    unfinished.cancel()
+    if faults:
+        raise faults[0]
+    return [_with_arviz_names(every_draw(traces[chain.number], _STATISTICS)) for chain in chains]
+
+
+def every_draw(trace: Trace, statistics: Sequence[str] | None = None) -> xr.Dataset:
+    """A trace of "position" as one dataset, with its statistics and any draws of tuning."""
+    stages = []
+    for prefix in ("warmup_", ""):
+        draws, found = (trace_group(trace, prefix + name) for name in ("posterior", "sample_stats"))
+        if draws is not None and found is not None and "position" in draws:
+            found = found if statistics is None else found[list(statistics)]
+            stages.append(found.assign(position=draws["position"]).drop_attrs())
+    return xr.concat(stages, "draw")
+
+
+def _with_arviz_names(draws: xr.Dataset) -> xr.Dataset:
+    return draws.assign({alias: draws[name] for alias, name in _ARVIZ_NAMES.items()})

@@ -1,20 +1,47 @@
 """Run independent fits through joblib, and so on any of its backends."""
 
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
-from typing import Any
+from typing import TypeVar
 
-from rich.progress import track
+import cloudpickle
+import numpy as np
+
+from pymc_discpost.fitting.progress import progress
+
+Result = TypeVar("Result")
+
+
+class Portable(partial):
+    """A call that travels by cloudpickle, as joblib's own pickler fails on a model."""
+
+    def __reduce__(self) -> tuple:
+        return pickle.loads, (cloudpickle.dumps(partial(self.func, *self.args)),)
 
 
 def run_jobs(
-    function: Callable, jobs: Sequence[tuple], n_jobs: int | None, description: str | None
-) -> Iterator[Any]:
-    """Yield `function(*job)` for each job, in order, with a progress bar if it is described."""
+    function: Callable[..., Result],
+    jobs: Sequence[tuple],
+    n_jobs: int | None,
+    description: str | None,
+    progressbar: bool | None = True,
+) -> Iterator[Result]:
+    """Yield `function(*job)` for each job, in order, with a progress bar if it is described.
+
+    With `progressbar` None, the bar appears only if the jobs take long.
+    """
+    results: Iterable[Result]
     if n_jobs is None and find_spec("joblib") is None:
-        results: Any = (function(*job) for job in jobs)
+        results = (function(*job) for job in jobs)
     else:
         from joblib import Parallel, delayed
 
-        results = Parallel(n_jobs, return_as="generator")(delayed(function)(*job) for job in jobs)
-    yield from track(results, description or "", total=len(jobs), disable=description is None)
+        tasks = (delayed(Portable(function, *job))() for job in jobs)
+        results = Parallel(n_jobs, return_as="generator")(tasks)
+    done = np.zeros(1, int)
+    with progress(description or "", done, len(jobs), progressbar if description else False):
+        for result in results:
+            done += 1
+            yield result

@@ -2,18 +2,17 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 import scipy.sparse
-from pymc.logprob.utils import CheckParameterValue
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
 from pymc_discpost.analysis.variables import like, lowered
+from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity
 from pymc_discpost.graph.edit import (
     constant,
     free_inputs,
@@ -24,6 +23,7 @@ from pymc_discpost.graph.edit import (
     with_shape,
 )
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.shapes import folded_shape
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class OpenGraph:
     output: Variable
     inputs: list[Variable]
     arguments: list[Variable]
-    values: list[Any]
+    values: list[np.ndarray]
     key: Hashable
 
 
@@ -48,14 +48,10 @@ def with_known_shapes(
     evaluate = Interpreter({inputs[variable]: value for variable, value in point.items()})
 
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
-        op = node.op
-        if isinstance(op, Shape | Shape_i):
-            shape = operands[0].type.shape
-            shape = np.shape(evaluate(operands[0])) if None in shape else shape
-            return [constant(shape[op.i] if isinstance(op, Shape_i) else shape, "int64")]
-        if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
-            holds = [pt.as_tensor(condition) for condition in operands[1:]]
-            return [pt.switch(pt.all(holds) if holds[1:] else holds[0], operands[0], -np.inf)]
+        if (shape := folded_shape(node, operands, evaluate)) is not None:
+            return [shape]
+        if isinstance(node.op, CheckParameterValue):
+            return [or_minus_infinity(reapply(node, operands)[0])]
         return reapply(node, operands)
 
     return rebuild(outputs, {}, rule), list(inputs.values())
@@ -106,7 +102,7 @@ def _open(dtype: str, shape: Sequence[int | None], keep: bool = False) -> Variab
     return pt.tensor(dtype=dtype, shape=[n if keep or n == 1 else None for n in shape])
 
 
-def _is_structural(value: Any) -> bool:
+def _is_structural(value: np.ndarray) -> bool:
     """Whether this is an exponent, an axis or the like, which rewrites must be able to see."""
     array = np.asarray(value)
     if array.size != 1:

@@ -9,7 +9,11 @@ from pymc_discpost.errors import ModelError
 
 
 class LogDensity(Protocol):
-    """A log density on a flat vector of float64, each entry of which is free to take any value."""
+    """A log density on a flat vector of float64, each entry of which is free to take any value.
+
+    If threads can call it side by side, it says so with a true attribute `releases_gil`. Otherwise
+    long chains are run in other processes, if it can be pickled.
+    """
 
     @property
     def start(self) -> np.ndarray:
@@ -37,11 +41,15 @@ def value_and_gradient(density: LogDensity, position: np.ndarray) -> tuple[float
 
 
 def jittered_start(
-    density: LogDensity, rng: np.random.Generator, jitter: float = 1.0
+    density: LogDensity,
+    rng: np.random.Generator,
+    jitter: float = 1.0,
+    centre: np.ndarray | None = None,
 ) -> np.ndarray:
-    """A random point near the density's start, at which its value and gradient are finite."""
+    """A random point near the centre or the start, at which the value and gradient are finite."""
+    centre = density.start if centre is None else centre
     for spread in [*np.ones(10), *0.5 ** np.arange(1, 20), 0.0]:
-        position = density.start + jitter * spread * rng.uniform(-1, 1, density.start.size)
+        position = centre + jitter * spread * rng.uniform(-1, 1, centre.size)
         value, gradient = value_and_gradient(density, position)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return position

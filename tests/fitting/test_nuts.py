@@ -74,7 +74,7 @@ def test_a_bad_start_is_a_model_error():
 @pytest.mark.usefixtures("either_sampler")
 def test_ctrl_c_stops_a_fit():
     with pytest.raises(KeyboardInterrupt):
-        Nuts(10**5, 20, 2)(Gaussian(after(500, _thread.interrupt_main)), 0)
+        Nuts(10**5, 20, 2, cores=1)(Gaussian(after(500, _thread.interrupt_main)), 0)
 
 
 def test_an_op_without_a_gradient_is_sampled():

@@ -1,0 +1,126 @@
+"""Which backend is chosen, and that JAX gives the right number or steps aside."""
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pytensor.graph.basic import Apply
+from pytensor.graph.op import Op
+from pytensor.raise_op import Assert
+from support.checks import PYTHON
+from support.zoo import CASES
+
+import pymc_discpost as dp
+from pymc_discpost.fitting import backends
+from pymc_discpost.fitting.density import Density
+
+
+@pytest.fixture
+def unconfigured(monkeypatch):
+    """PyTensor as it comes, except that whatever is not JAX runs on the Python linker."""
+    monkeypatch.setattr(backends, "mode_of", lambda backend: PYTHON)
+    with pytensor.config.change_flags(mode="Mode", linker="auto"):
+        yield
+
+
+def assert_jax_equals_python(model, rng):
+    on_jax = Density(model, backend="jax")
+    assert on_jax.road.startswith("JAX")
+    with pytensor.config.change_flags(mode=PYTHON, cxx=""):
+        reference = Density(model)
+    position = reference.jittered_start(rng)
+    for found, expected in zip(on_jax(position), reference(position), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-8)
+
+
+@pytest.mark.usefixtures("unconfigured")
+def test_the_choice_follows_the_length_of_the_run_and_what_is_installed(monkeypatch):
+    assert backends._choose(10**5)[0] == "jax"
+    assert backends._choose(10**8)[0] == "numba"
+    with pytensor.config.change_flags(linker="py"):
+        assert backends._choose(10**5)[0] is None
+    monkeypatch.setattr(backends, "find_spec", lambda name: None)
+    assert backends._choose(10**5)[0] is None
+
+
+class Doubled(Op):
+    def make_node(self, x):
+        return Apply(self, [x], [x.type()])
+
+    def perform(self, node, inputs, outputs):
+        outputs[0][0] = np.asarray(2 * inputs[0])
+
+    def pullback(self, inputs, outputs, gradients):
+        return [2 * gradients[0]]
+
+    L_op = pullback
+
+
+@pytest.mark.usefixtures("unconfigured")
+def test_an_op_that_jax_lacks_falls_back_unless_jax_was_asked_for():
+    with pm.Model() as model:
+        pm.Potential("tilt", Doubled()(pm.Flat("x")))
+    density = Density(model)
+    assert "JAX cannot" in density.road
+    assert density(np.array([3.0])) == (6, [2])
+    with pytest.raises(dp.ModelError, match="JAX cannot"):
+        Density(model, backend="jax")
+
+
+def test_an_assertion_holds_on_jax():
+    with pm.Model() as model:
+        x = pm.Flat("x")
+        pm.Potential("tilt", Assert("x is too large")(x, x < 2))
+    density = Density(model, backend="jax")
+    assert density(np.array([1.5]))[0] == 1.5
+    with pytest.raises(AssertionError, match="too large"):
+        density(np.array([2.5]))
+
+
+@pytest.mark.usefixtures("unconfigured")
+def test_an_index_out_of_range_is_not_read_as_the_last():
+    with pm.Model(), pytest.raises(IndexError):
+        pm.Normal("y", pm.Normal("u", shape=3)[pm.Data("g", [0, 3])], observed=[1.0, 2.0])
+        dp.sample()
+
+
+def test_jax_keeps_double_precision_and_computed_shapes(rng):
+    with pm.Model() as model:
+        x, counts = pm.Normal("x", shape=6), pm.Data("counts", np.array([3, 7], "int32"))
+        rows = x.reshape((counts.shape[0], -1))[:, : counts[0] - 1]
+        positive = pm.TruncatedNormal("t", x[0], 1, lower=0)
+        pm.Potential(
+            "tilt",
+            (rows * pt.log(counts + (x[:2] > 0))).sum() + x[np.arange(6) > 3].sum() * positive,
+        )
+    assert_jax_equals_python(model, rng)
+
+
+def test_other_data_of_the_same_shape_compile_nothing_on_jax():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu"), observed=pm.Data("values", [0.1, 0.2]))
+        first = Density(model, backend="jax")
+        pm.set_data({"values": [3.0, 4.0]})
+        second = Density(model, backend="jax")
+    assert second._function.executable is first._function.executable
+    assert second(np.zeros(1))[1] == pytest.approx([7])
+    assert first(np.zeros(1))[1] == pytest.approx([0.3])
+
+
+@pytest.mark.slow
+@pytest.mark.every_version
+@pytest.mark.parametrize(
+    "name", ["data_containers", "pymc_dims", "nan_mvnormal", "latent_per_cell"]
+)
+def test_jax_agrees_on_rewritten_models(name, rng):
+    assert_jax_equals_python(dp.discriminative(CASES[name]().model, "c"), rng)
+
+
+@pytest.mark.slow
+def test_numba_runs_without_the_interpreters_lock():
+    with pm.Model() as model:
+        pm.Normal("x", 1, 2)
+    density = Density(model, backend="numba")
+    assert density.releases_gil
+    assert density(np.zeros(1))[1] == pytest.approx([0.25])
