@@ -23,10 +23,8 @@ from pymc_discpost.fitting.jobs import Portable
 from pymc_discpost.fitting.progress import progress
 from pymc_discpost.fitting.protocol import LogDensity, value_and_gradient
 
-# On quicker gradients, threads lose more in passing the interpreter's lock than they gain.
-_THREADS_PAY = 60e-6
 # The seconds that workers must save, to be worth starting: each has to import PyMC.
-_PROCESSES_PAY = 6.0
+_PROCESSES_PAY = 8.0
 
 
 def available_cores() -> int:
@@ -51,9 +49,10 @@ def run_on_cores(
     cores, threads = min(cores, len(chains)), 1
     if cores > 1:
         seconds = _gradient_seconds(density, chains[0].start)
-        if getattr(density, "releases_gil", False):
-            threads = cores if seconds > _THREADS_PAY else 1
-        elif seconds * gradients * (1 - 1 / cores) > _PROCESSES_PAY and _can_start_workers():
+        held = getattr(density, "gil_seconds", np.inf)
+        threads = cores if seconds > held else 1
+        in_threads = np.clip(held, seconds / threads, seconds)
+        if (in_threads - seconds / cores) * gradients > _PROCESSES_PAY and _can_start_workers():
             # A density that cannot be sent to a worker, or read there, is sampled here.
             with suppress(pickle.PicklingError, BrokenExecutor):
                 return _in_processes(density, chains, cores, draws, progressbar)

@@ -60,7 +60,7 @@ class Density:
             self.start = _flat(self._point)
             compiled = compile_gradient(graph, self.start, gradients, backend)
         self._function, self.road = compiled.function, compiled.road
-        self.releases_gil = self._function.releases_gil
+        self.gil_seconds = self._function.gil_seconds
         transforms = [model.rvs_to_transforms[rv] is not None for rv in model.free_RVs]
         self.is_transformed = np.repeat(transforms, [x.size for x in self._point.values()])
 

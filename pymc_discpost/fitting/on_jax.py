@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from pytensor.compile.mode import JAX
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
@@ -34,8 +35,8 @@ jax.config.update("jax_cpu_enable_async_dispatch", False)
 # would make the rounding, and so the draws, depend on the number of cores.
 _ONE_THREAD: dict[str, str | bool] = {
     "xla_cpu_multi_thread_eigen": False,
-    "xla_cpu_experimental_ynn_fusion_type": "",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 # Each argument costs about a microsecond a call, so those of at most this size travel as one.
 _PACKED_SIZE = 16
@@ -116,7 +117,12 @@ class JaxFunction:
 
     executable: _Executable
     arguments: list[jax.Array]
-    releases_gil = True
+    gil_seconds = 70e-6
+
+    def __reduce__(self) -> tuple:
+        """The machine code itself is sent to a worker, which then has nothing to compile."""
+        code, arguments = serialize(self.executable.run), [np.asarray(x) for x in self.arguments]
+        return _received, (code, self.executable.checks, arguments)
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         if not jax.enable_x64.value:  # As PyTensor leaves it for a model in single precision.
@@ -128,6 +134,13 @@ class JaxFunction:
             failed = self.executable.checks[result[size + 1 :].argmin()]
             raise failed.exc_type(failed.msg)
         return float(result[size]), result[:size]
+
+
+def _received(code: tuple, checks: list[CheckAndRaise], arguments: list[np.ndarray]) -> JaxFunction:
+    with jax.enable_x64(True):
+        jnp.linalg.cholesky(np.eye(2))  # JAX loads LAPACK only as it compiles a call to it.
+        run = deserialize_and_load(*code, backend="cpu", execution_devices=[_cpu()])
+        return JaxFunction(_Executable(run, checks), jax.device_put(arguments, _cpu()))
 
 
 @cache

@@ -1,5 +1,6 @@
 """An open graph's value and gradient, compiled by PyTensor once for all shapes."""
 
+import pickle
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -43,6 +44,15 @@ class PytensorFunction:
     function: Callable[..., Sequence[np.ndarray]]
     arguments: Sequence[np.ndarray]
     releases_gil: bool
+
+    @property
+    def gil_seconds(self) -> float:
+        return 15e-6 if self.releases_gil else np.inf
+
+    def __getstate__(self) -> dict[str, object]:
+        if self.releases_gil:
+            raise pickle.PicklingError("Another process would have to compile it again.")
+        return vars(self)
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         if self.releases_gil:

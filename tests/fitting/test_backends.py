@@ -122,5 +122,5 @@ def test_numba_runs_without_the_interpreters_lock():
     with pm.Model() as model:
         pm.Normal("x", 1, 2)
     density = Density(model, backend="numba")
-    assert density.releases_gil
+    assert density.gil_seconds < 1
     assert density(np.zeros(1))[1] == pytest.approx([0.25])

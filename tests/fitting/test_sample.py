@@ -113,11 +113,13 @@ def test_a_start_that_is_impossible_is_a_model_error():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backend", ["jax", "python"])
-def test_a_seed_gives_the_same_draws_on_any_number_of_cores(backend, monkeypatch):
-    """JAX's chains run in threads, and the others in processes."""
-    monkeypatch.setattr(cores, "_THREADS_PAY", 0)
-    monkeypatch.setattr(cores, "_PROCESSES_PAY", 0)
+@pytest.mark.every_version
+@pytest.mark.parametrize("way", ["jax in threads", "jax in processes", "python in processes"])
+def test_a_seed_gives_the_same_draws_on_any_number_of_cores(way, monkeypatch):
+    backend, _, workers = way.split()
+    monkeypatch.setattr(cores, "_gradient_seconds", lambda *arguments: 1e-4)
+    monkeypatch.setattr(cores, "_PROCESSES_PAY", -1 if workers == "processes" else np.inf)
+    # Or a density that cannot be sent would pass, sampled in this process.
     monkeypatch.setattr(cores, "suppress", lambda *errors: contextlib.nullcontext())
     flags = {} if backend == "jax" else {"mode": PYTHON, "cxx": ""}
     with pytensor.config.change_flags(**flags):
