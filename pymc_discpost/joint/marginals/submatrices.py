@@ -4,15 +4,25 @@ A sub-matrix is padded with the identity back to full size. That leaves its dete
 quadratic form as they are, and gives every pattern of gaps the same shape.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import reads
+from pymc_discpost.graph.batch import batch_node
+from pymc_discpost.graph.edit import free_inputs, reads, reapply, rebuild, with_shape
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.lower import lower, lower_node
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.marginals.precision import corrected_distance
+
+# Of the value, the mean, the covariance, the mask and the number of the pattern.
+_CORE_RANKS = (1, 1, 2, 1, 0)
 
 
 @dataclass(frozen=True)
@@ -103,12 +113,88 @@ def _times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
 
 def _distance(
     value: TensorVariable, mean: TensorVariable, covariance: TensorVariable, patterns: Patterns
-) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    if patterns.distinct is None or reads(covariance, patterns.inputs.rows):
-        whitener, log_root, is_valid = whitening(_padded(covariance, patterns.seen))
-    else:
-        masks = pt.expand_dims(patterns.distinct, tuple(range(1, covariance.ndim - 1)))
-        by_pattern = whitening(_padded(covariance, masks))
-        whitener, log_root, is_valid = (gather(part, patterns.own) for part in by_pattern)
-    residual = _times(whitener, pt.switch(patterns.seen, value - mean, 0.0))
-    return (residual**2).sum(axis=-1), log_root, is_valid
+) -> Sequence[TensorVariable]:
+    """The seen cells' squared distance, half their log determinant, and whether those exist."""
+    seen, own, distinct = patterns.seen, patterns.own, patterns.distinct
+    if distinct is None or reads(covariance, patterns.inputs.rows):
+        return _whitened(value, mean, seen, *whitening(_padded(covariance, seen)))
+    results = SeenDistance()(value, mean, covariance, seen, own, distinct)
+    # All that follows from a fixed covariance is computed beforehand, if it is in the open.
+    return results if free_inputs([covariance]) else _by_pattern(*results[0].owner.inputs)
+
+
+def written_out(graph: TensorVariable) -> TensorVariable:
+    """The graph with each `SeenDistance` as a sum of squares, each of them affine in the mean."""
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        return _by_pattern(*inputs) if isinstance(node.op, SeenDistance) else reapply(node, inputs)
+
+    return rebuild([graph], {}, rule)[0]
+
+
+def _whitened(
+    value: TensorVariable,
+    mean: TensorVariable,
+    seen: TensorVariable,
+    whitener: TensorVariable,
+    *rest: TensorVariable,
+) -> list[TensorVariable]:
+    residual = _times(whitener, pt.switch(seen, value - mean, 0.0))
+    return [(residual**2).sum(axis=-1), *rest]
+
+
+class SeenDistance(Op):
+    """`_distance` for a covariance that all rows share, broadcast over any leading axes.
+
+    It is compiled as one factorisation for each pattern of gaps. Prediction would repeat those for
+    every draw, and corrects the one precision instead.
+    """
+
+    __props__ = ()
+
+    def make_node(self, *inputs: TensorVariable) -> Apply:
+        cores = list(zip(inputs, _CORE_RANKS, strict=False))
+        rank = max(x.ndim - core for x, core in cores)
+        padded = [pt.atleast_Nd(x, n=rank + core) for x, core in cores]
+        leading = [x.type.shape[:rank] for x in padded]
+        shapes = [_broadcast(leading), *2 * [_broadcast(leading[2:])]]
+        dtypes = ("float64", "float64", "bool")
+        outputs = [pt.tensor(dtype=t, shape=shape) for t, shape in zip(dtypes, shapes, strict=True)]
+        return Apply(self, [*padded, inputs[-1]], outputs)
+
+    def perform(self, node: Apply, inputs: list, outputs: list) -> None:
+        value, mean, covariance, _, own, distinct = inputs
+        results = corrected_distance(value, mean, covariance, own, distinct)
+        if results is None:
+            given = [pt.tensor(dtype=x.dtype, shape=x.shape) for x in inputs]
+            evaluate = Interpreter(dict(zip(given, inputs, strict=True)))
+            results = [evaluate(graph) for graph in _by_pattern(*given)]
+        for cell, result, output in zip(outputs, results, node.outputs, strict=True):
+            cell[0] = np.asarray(result, output.dtype)
+
+
+@batch_node.register(SeenDistance)
+def _batch(op: SeenDistance, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+    return op(*inputs)
+
+
+@lower_node.register(SeenDistance)
+def _lower(op: SeenDistance, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+    pairs = zip(_by_pattern(*inputs), node.outputs, strict=True)
+    return lower([with_shape(new.astype(old.dtype), old.type.shape) for new, old in pairs])
+
+
+def _broadcast(shapes: Sequence[tuple[int | None, ...]]) -> tuple[int | None, ...]:
+    long = [set(lengths) - {1} for lengths in zip(*shapes, strict=True)]
+    return tuple(max(lengths, key=bool, default=1) for lengths in long)
+
+
+def _by_pattern(*inputs: TensorVariable) -> list[TensorVariable]:
+    value, mean, covariance, seen, own, distinct = inputs
+    masks = pt.expand_dims(distinct, tuple(range(1, own.ndim + 1)))
+    parts = whitening(_padded(covariance, masks))
+    if all(own.type.broadcastable):
+        return _whitened(value, mean, seen, *(gather(part, own.squeeze()) for part in parts))
+    axis = own.type.broadcastable.index(False)
+    rows = (gather(part.squeeze(axis + 1), own.dimshuffle(axis)) for part in parts)
+    return _whitened(value, mean, seen, *(pt.moveaxis(part, 0, axis) for part in rows))
