@@ -1,5 +1,6 @@
 """The discriminative posterior for any generative PyMC classifier."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymc_discpost import families, logistic, plots
@@ -16,10 +17,11 @@ from pymc_discpost.validation.scores import perplexity, report
 
 if TYPE_CHECKING:
     from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
+    from pymc_discpost.estimator import TableClassifier as TableClassifier
 
 __version__ = "0.1.0"
 
-# DiscriminativeClassifier is left out, so that `import *` works without scikit-learn.
+# The classifiers are left out, so that `import *` works without scikit-learn.
 __all__ = [
     "DataError",
     "DataWarning",
@@ -46,13 +48,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name != "DiscriminativeClassifier":
+    if name not in ("DiscriminativeClassifier", "TableClassifier"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:
-        from pymc_discpost.estimator import DiscriminativeClassifier
+        estimator = import_module("pymc_discpost.estimator")
     except ModuleNotFoundError as error:
         raise ImportError(
-            f"DiscriminativeClassifier needs {error.name}. Install scikit-learn, or this package "
+            f"{name} needs {error.name}. Install scikit-learn, or this package "
             'with its "all" extra.'
         ) from error
-    return DiscriminativeClassifier
+    return getattr(estimator, name)

@@ -1,22 +1,26 @@
 """Why one row got its probabilities."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.estimator.design import Design
-
-_ROUNDING = 1e-6
+from pymc_discpost.estimator.adapters import Cells
+from pymc_discpost.estimator.log_odds import (
+    BASELINE,
+    GAPS,
+    INTERACTIONS,
+    Scorer,
+    class_pair,
+    parts,
+    summarise,
+)
 
 
 @dataclass(frozen=True)
 class RowExplanation:
-    """The result of :meth:`DiscriminativeClassifier.explain`.
+    """The result of a classifier's ``explain``.
 
     Attributes
     ----------
@@ -25,7 +29,9 @@ class RowExplanation:
     contributions : pandas.DataFrame
         The same for each part of the log-odds of ``classes[0]`` against ``classes[1]``. A
         feature's part is the log-odds when it alone is seen, less "(baseline)", the log-odds when
-        nothing is. "(interactions)" holds the rest, where the family has any.
+        nothing is. "(interactions)" holds the rest, where the family has any. For
+        :class:`TableClassifier` the other features are held at their average, and "(gaps)" is
+        what the seen cells imply through the missing ones.
     classes : tuple
     """
 
@@ -44,43 +50,24 @@ class RowExplanation:
 
 
 def explain_row(
-    design: Design,
-    cells: Any,
-    classes: np.ndarray,
-    log_probabilities: Callable[[Any], np.ndarray],
-    probability: float,
-    between: tuple | None,
+    scorer: Scorer, cells: Cells, classes: np.ndarray, probability: float, between: tuple | None
 ) -> RowExplanation:
-    """`log_probabilities` gives an array (classes, draws, rows) for a matrix of cells."""
+    """Summarise the draws of one row's probabilities, and of the parts of its log-odds."""
     if cells.shape[0] != 1:
-        raise DataError(f"explain takes one row, but got {cells.shape[0]}. Pass X.iloc[[i]].")
-    if not 0 < probability < 1:
-        raise ValueError(f"probability is {probability}; use a number between 0 and 1.")
-    [row] = cells.toarray() if scipy.sparse.issparse(cells) else cells
-    shown = np.arange(len(row)) if design.encoding else np.flatnonzero(row)
-    variants = np.full((2 + len(shown), len(row)), design.absent)
-    variants[0], variants[2 + np.arange(len(shown)), shown] = row, row[shown]
-    logs = log_probabilities(variants)
-
-    shares = np.exp(logs[:, :, 0])
-    if between is not None and not (len(between) == 2 and set(between) <= set(classes)):
-        raise DataError(f"between is {between}; name two of the classes {classes.tolist()}.")
-    likeliest = np.argsort(-shares.mean(axis=1))[:2]
-    first, second = likeliest if between is None else map(classes.tolist().index, between)
-    whole, baseline, *alone = (logs[first] - logs[second]).T
-    parts = {design.columns[j]: odds - baseline for j, odds in zip(shown, alone, strict=True)}
-    rest = whole - baseline - sum(parts.values())
-    parts = {"(baseline)": baseline} | dict(sorted(parts.items(), key=lambda p: -abs(p[1].mean())))
-    if np.abs(rest).max() > _ROUNDING:
-        parts["(interactions)"] = rest
+        raise DataError(
+            f"explain takes one row, but got {cells.shape[0]}. Pass X.iloc[[i]], or use "
+            "contributions for many."
+        )
+    [row] = scorer.chunks(cells)
+    logs = scorer.whole(row)
+    shares = np.exp(logs[:, :, 0]).T
+    first, second = np.argsort(-shares.mean(axis=0))[:2]
+    pair = (first, second) if between is None else class_pair(classes, between)
+    found = parts(scorer, row, logs, pair)
+    place = {BASELINE: -1, GAPS: 1, INTERACTIONS: 2}
+    names = sorted(found, key=lambda name: (place.get(str(name), 0), -abs(found[name].mean())))
     return RowExplanation(
-        _summary(dict(zip(classes.tolist(), shares, strict=True)), probability),
-        _summary(parts, probability),
-        tuple(classes[[first, second]].tolist()),
+        pd.DataFrame(summarise(shares, probability), classes.tolist()),
+        pd.DataFrame(summarise(np.hstack([found[name] for name in names]), probability), names),
+        tuple(classes[list(pair)].tolist()),
     )
-
-
-def _summary(draws: dict, probability: float) -> pd.DataFrame:
-    ends = [(1 - probability) / 2, (1 + probability) / 2]
-    rows = [(values.mean(), *np.quantile(values, ends)) for values in draws.values()]
-    return pd.DataFrame(rows, index=list(draws), columns=["mean", "lower", "upper"])

@@ -2,11 +2,12 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+import pymc as pm
 import xarray as xr
 
+from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.traces import make_trace, pointwise_elpd, trace_group
 from pymc_discpost.validation.cross_validation import STACKED, loo
 
@@ -16,7 +17,7 @@ _PRIOR_ROWS = (2.0, 2.0, 0.0)
 _ITERATIONS = 500
 
 
-def stacking_shares(fits: Sequence[tuple[Any, Any]]) -> np.ndarray:
+def stacking_shares(fits: Sequence[tuple[pm.Model, Trace]]) -> np.ndarray:
     """The mixture of the candidates' leave-one-out predictions with the highest log score."""
     with warnings.catch_warnings():
         # A high k makes a share less precise, not the predictions wrong.
@@ -29,13 +30,13 @@ def stacking_shares(fits: Sequence[tuple[Any, Any]]) -> np.ndarray:
     return shares
 
 
-def mix(traces: Sequence[Any], shares: np.ndarray, rng: np.random.Generator) -> Any:
+def mix(traces: Sequence[Trace], shares: np.ndarray, rng: np.random.Generator) -> Trace:
     """One trace of the same size, whose draws come from each in its share."""
     n = traces[0].posterior.sizes["draw"]
     source = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
     groups = {}
     for name in ("posterior", "sample_stats"):
-        datasets: list[Any] = [trace_group(trace, name) for trace in traces]
+        datasets: list[xr.Dataset] = [trace_group(trace, name) for trace in traces]
         parts = [dataset.isel(draw=source == i) for i, dataset in enumerate(datasets)]
         groups[name] = xr.concat([p for p in parts if p.sizes["draw"]], "draw").sortby("draw")
     groups["posterior"].attrs[STACKED] = 1

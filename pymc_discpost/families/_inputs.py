@@ -10,6 +10,9 @@ from pymc_discpost.tables import RawTable, encode_labels
 from pymc_discpost.tables.frames import in_order_of, row_names
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
 
+# The dim of the columns of each array of `TableEncoding.encode`.
+COLUMN_DIMS = {"x": "feature", "x_category": "category_feature", "x_count": "count_feature"}
+
 
 def read_labels(features: RawTable, labels: ArrayLike, rows: int) -> tuple[dict, np.ndarray]:
     """Return the coords of "row" and "class", and the codes for the target to observe."""

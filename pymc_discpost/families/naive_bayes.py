@@ -10,11 +10,9 @@ from pytensor.tensor import TensorVariable
 
 from pymc_discpost.families._categories import add_levels, observe_categories
 from pymc_discpost.families._classes import observe_classes
-from pymc_discpost.families._inputs import read_labels, require_positive, whole_numbers
+from pymc_discpost.families._inputs import COLUMN_DIMS, read_labels, require_positive, whole_numbers
 from pymc_discpost.tables import RawTable, TableEncoding
 from pymc_discpost.tables.columns import Column
-
-_COLUMN_DIMS = {"x": "feature", "x_category": "category_feature", "x_count": "count_feature"}
 
 
 def naive_bayes(
@@ -81,7 +79,7 @@ def naive_bayes(
     blocks, data = encoding.blocks, encoding.encode(features)
     coords, codes = read_labels(features, labels, len(next(iter(data.values()))))
     for block, columns in blocks.items():
-        coords[_COLUMN_DIMS[block]] = [str(column.name) for column in columns]
+        coords[COLUMN_DIMS[block]] = [str(column.name) for column in columns]
 
     with pm.Model(coords=coords) as model:
         c = observe_classes(codes, class_prior)
@@ -89,7 +87,7 @@ def naive_bayes(
         scales = dict.fromkeys(blocks, tau)
         if per_feature_scale:
             for block in blocks:
-                dim = _COLUMN_DIMS[block]
+                dim = COLUMN_DIMS[block]
                 scales[block] = tau * pm.HalfNormal(f"{dim}_scale", 1.0, dims=dim)
         if "x" in blocks:
             _numbers(c, data["x"], blocks["x"], scales["x"], mean_scale, log_sigma_scale)

@@ -126,7 +126,11 @@ class TableEncoding:
         "x_count" the counts; a block without columns is left out. A category that was not seen
         in training counts as a gap, with a warning.
         """
-        values = self._read(table)
+        return self.split(self.to_matrix(table))
+
+    def split(self, matrix: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the arrays of :meth:`encode` for a result of :meth:`to_matrix`."""
+        values = dict(zip(self.kinds, matrix.T, strict=True))
         return {
             block: np.column_stack([values[column.name] for column in columns])
             for block, columns in self.blocks.items()

@@ -53,7 +53,7 @@ def encode_labels(labels: ArrayLike | Labels) -> Labels:
         return labels
     series = _as_series(labels)
     index, values = distinct_values(series)
-    if marks := [value for value in values if isinstance(value, str) and fold(value) == "?"]:
+    if marks := [value for value in values if _is_unknown(value)]:
         warn_of_data(
             f"The labels hold {marks[0]!r}, so those rows count as unlabelled. Write None for an "
             "unknown label; if it is a class, give it a name."
@@ -63,6 +63,16 @@ def encode_labels(labels: ArrayLike | Labels) -> Labels:
     names = np.array(values)
     order = np.argsort(names)
     return Labels(names[order], np.append(np.argsort(order), np.nan)[index])
+
+
+def is_labelled(labels: ArrayLike) -> np.ndarray:
+    """Tell which rows have a label."""
+    index, values = distinct_values(_as_series(labels))
+    return np.array([*(not _is_unknown(value) for value in values), False])[index]
+
+
+def _is_unknown(label: object) -> bool:
+    return isinstance(label, str) and fold(label) == "?"
 
 
 def _as_series(labels: ArrayLike) -> pd.Series:

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ import pymc as pm
 import pytest
 import scipy.sparse
 from scipy.special import logit
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -14,6 +16,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import pymc_discpost as dp
 from pymc_discpost import DiscriminativeClassifier
 from pymc_discpost.estimator import stacking
+from pymc_discpost.fitting.density import Density
+from pymc_discpost.fitting.nuts import Nuts
 
 pytestmark = pytest.mark.usefixtures("near_the_mode")
 
@@ -146,6 +150,74 @@ def test_what_is_ambiguous_names_its_column(table):
         fitted(X.assign(weight=X["weight"].astype(object).where(X.index > 0, "?")), y)
     with pytest.raises(dp.DataError, match="'seen' holds dates"):
         fitted(X.assign(seen=pd.date_range("2020", periods=len(X))), y)
+
+
+@pytest.mark.parametrize(("clean_from", "tried"), [(0.99, 1), (0.997, 2), (1, 3)])
+def test_divergences_are_met_with_smaller_steps(table, monkeypatch, clean_from, tried):
+    sample, targets = Nuts.__call__, []
+
+    def diverging(nuts, model, seed):
+        targets.append(nuts.target_accept)
+        idata = sample(nuts, model, seed)
+        idata.sample_stats["diverging"][0, :2] = nuts.target_accept < clean_from
+        return idata
+
+    monkeypatch.setattr(Nuts, "__call__", diverging)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        fitted(*table)
+    said = [str(w.message)[:13] for w in caught if w.category is ConvergenceWarning]
+    assert targets == [0.99, 0.997, 0.999][:tried]
+    assert said == ["2 draws ended"] * (clean_from == 1)
+
+
+def test_each_thing_is_said_once_by_the_columns_name(table):
+    X, y = table[0].assign(weight=table[0]["weight"].mask(lambda w: w.index == 2, -999)), table[1]
+    with pytest.warns(dp.DataWarning) as caught:
+        classifier = fitted(X, y)
+        classifier.predict_proba(X.assign(smokes=None, weight=70))
+    first, second = (str(w.message) for w in caught if w.category is dp.DataWarning)
+    assert "'weight' holds -999" in first
+    assert "'smokes' was complete in training" in second
+
+
+def test_its_draws_suit_the_family_of_the_same_table(table):
+    X, y = table[0].iloc[::-1, ::-1], table[1][::-1]
+    classifier, model = fitted(X, y), dp.families.naive_bayes(X, y)
+    found = dp.predict_proba(model, classifier.idata_, target="c")
+    np.testing.assert_allclose(found, classifier.predict_proba(X))
+
+
+@pytest.mark.parametrize("family", ["naive_bayes", "logistic_regression"])
+def test_odds_ratios_are_in_the_tables_units(table, family):
+    classifier = fitted(*table, family)
+    ratios = classifier.odds_ratios(between=("ill", "well"), probability=0.8)
+    level, rival = ratios.loc["colour"].index[0].split(" against ")
+    row = {"age": 40, "colour": rival, "smokes": True, "weight": 90}
+    rows = [row, row | {"age": 41}, row | {"colour": level}]
+    odds = logit(classifier.predict_draws(rows).values[..., 0]).reshape(-1, 3)
+    for name, rise in zip(["age", "colour"], (odds[:, 1:] - odds[:, :1]).T, strict=True):
+        expected = np.exp([rise.mean(), *np.quantile(rise, [0.1, 0.9])])
+        np.testing.assert_allclose(ratios.loc[name].iloc[0], expected)
+
+
+def test_curved_log_odds_have_no_odds_ratio(table):
+    options = {"family_options": {"covariance": "diagonal"}}
+    classifier = fitted(table[0][["age", "weight"]], table[1], "gaussian_classes", **options)
+    with pytest.raises(dp.ModelError, match="not linear"):
+        classifier.odds_ratios()
+
+
+def test_weights_raise_each_rows_likelihood(table, rng):
+    X, y = table
+    weights = rng.uniform(0.2, 2, len(y))
+    classifier = DiscriminativeClassifier(class_weight={"ill": 3}).fit(X, y, weights)
+    density = Density(classifier.model_)
+    position = density.start + rng.normal(0, 0.3, density.start.size)
+    p = dp.predict_proba(classifier.model_, density.constrained(position[None, None])).values
+    own = np.log(np.where(y == "ill", p[:, 0], p[:, 1]))
+    extra = density(position)[0] - Density(fitted(X, y).model_)(position)[0]
+    assert extra == pytest.approx((weights * np.where(y == "ill", 3, 1) - 1) @ own)
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from functools import partial
@@ -6,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import scipy.sparse
 
 import pymc_discpost as dp
 from pymc_discpost import DiscriminativeClassifier
+from pymc_discpost.data import read_penguins
 
 pytestmark = pytest.mark.usefixtures("near_the_mode")
-VERSION_1 = Path(__file__).with_name("version_1.nc")
+RELEASED = Path(__file__).with_name("released")
+VERSION_1 = RELEASED / "version_1.nc"
 
 
 @pytest.fixture
@@ -56,6 +60,7 @@ def test_a_version_1_file_gives_the_predictions_it_gave_when_written():
     np.testing.assert_allclose(found, expected["probabilities"], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_another_process(saved, table):
     classifier, path = saved
     row = {"age": 60, "colour": "red", "smokes": True, "weight": None}
@@ -63,3 +68,67 @@ def test_another_process(saved, table):
     code = f"import pymc_discpost as dp; print({load}.predict_proba({row}).tolist())"
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
     assert json.loads(output) == classifier.predict_proba(row).tolist()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("kind", ["pymc5 file", "pymc6 file", "pickle"])
+def test_what_the_first_release_saved_predicts_the_same(kind, tmp_path):
+    # A pickle holds ArviZ's own trace, and so opens only beside the same major version of PyMC.
+    version = f"pymc{pm.__version__[0]}" if kind == "pickle" else kind.split()[0]
+    if kind == "pickle":
+        classifier = pickle.loads((RELEASED / f"pickle_{version}.pkl").read_bytes())
+    else:
+        classifier = DiscriminativeClassifier.load(RELEASED / f"penguins_{version}.nc")
+    rows = read_penguins()[1::40].drop(columns="species")
+    expected = json.loads((RELEASED / f"expected_{version}.json").read_text())
+    np.testing.assert_allclose(classifier.predict_proba(rows), expected, rtol=1e-9)
+    assert "c" in classifier.model_.named_vars
+    classifier.save(tmp_path / "again.nc")
+    again = DiscriminativeClassifier.load(tmp_path / "again.nc")
+    np.testing.assert_allclose(again.predict_proba(rows), expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("family", ["naive_bayes", "logistic_regression"])
+def test_saving_without_the_training_rows(table, tmp_path, family):
+    X, y = table[0].set_axis([f"patient {i}" for i in range(40)]), table[1]
+    classifier = DiscriminativeClassifier(family, kinds={"age": "count"}).fit(X, y)
+    for training_rows in (True, False):
+        classifier.save(tmp_path / "model.nc", training_rows=training_rows)
+        content = (tmp_path / "model.nc").read_bytes()
+        assert (b"patient 7" in content) == training_rows
+        for weight in X["weight"]:
+            found = np.float64(weight).tobytes() in content or repr(weight).encode() in content
+            assert found == training_rows
+    loaded = DiscriminativeClassifier.load(tmp_path / "model.nc")
+    np.testing.assert_allclose(loaded.predict_proba(X), classifier.predict_proba(X))
+    assert not hasattr(loaded, "model_")
+    with pytest.warns(dp.DataWarning, match="'weight' holds -999"):
+        loaded.predict(X[:1].assign(weight=-999))
+
+
+def laplace(x, y, spread=1.0):
+    with pm.Model() as model:
+        mu = pm.Normal("mu", shape=(2, x.shape[1]))
+        pm.Laplace("x", mu[pm.Bernoulli("c", 0.5, observed=y)], spread, observed=x)
+    return model
+
+
+def test_a_family_of_your_own_is_given_again_and_checked(table, tmp_path):
+    X, y, path = table[0][["weight"]], table[1], tmp_path / "model.nc"
+    classifier = DiscriminativeClassifier(laplace, family_options={"spread": 2.0}).fit(X, y)
+    classifier.save(path, training_rows=False)
+    loaded = DiscriminativeClassifier.load(path, family=laplace)
+    np.testing.assert_allclose(loaded.predict_proba(X), classifier.predict_proba(X))
+    assert loaded.get_params() == classifier.get_params()
+    with pytest.raises(dp.ModelError, match="family="):
+        DiscriminativeClassifier.load(path)
+    with pytest.raises(dp.ModelError, match="no longer gives"):
+        DiscriminativeClassifier.load(path, family=lambda x, y, spread: laplace(x, y, 2 * spread))
+
+
+def test_a_family_that_needs_its_rows_is_not_saved_without_them(table, tmp_path):
+    classifier = DiscriminativeClassifier(lambda x, y: laplace(x, y, np.abs(x).max()))
+    classifier.fit(table[0][["weight"]], table[1])
+    with pytest.raises(dp.ModelError, match="Save the rows too"):
+        classifier.save(tmp_path / "model.nc", training_rows=False)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,396 @@
+"""What the two classifiers share: reading a table, the questions asked of a fit, and saving."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from abc import ABCMeta, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import scipy.sparse
+import xarray as xr
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from pymc_discpost.aliases import Trace
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.estimator import log_odds, saving
+from pymc_discpost.estimator.adapters import Cells, FamilyFunction
+from pymc_discpost.estimator.effect_plots import draw_effects
+from pymc_discpost.estimator.inputs import (
+    ClassWeight,
+    as_labels,
+    as_table,
+    as_weights,
+    read_training,
+)
+from pymc_discpost.estimator.log_odds import Scorer, class_pair, summarise
+from pymc_discpost.estimator.one_row import RowExplanation, explain_row
+from pymc_discpost.estimator.stand_ins import without_true_rows
+from pymc_discpost.estimator.training import Training
+from pymc_discpost.memory import require_memory
+from pymc_discpost.tables import RawTable
+from pymc_discpost.tables.checks import check_new_rows
+from pymc_discpost.tables.frames import plain_name, row_names
+from pymc_discpost.tables.labels import is_labelled
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_ROWS_FOR_IMPORTANCE = 200
+_MOST_PANELS = 12
+_PROBES = 8
+
+
+class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """A classifier whose fit is a set of draws. A subclass says how to sample and to score."""
+
+    kinds: Mapping | None
+    class_weight: ClassWeight
+    random_state: int | np.random.RandomState | None
+    idata_: Trace
+
+    @abstractmethod
+    def _family(self) -> tuple[str | FamilyFunction, dict]:
+        """The family and its options, once the settings are known to be valid."""
+
+    @abstractmethod
+    def _sample(self, training: Training, rng: np.random.Generator) -> None:
+        """Set `idata_`, and whatever else the scorer needs."""
+
+    @abstractmethod
+    def _scorer(self, training: Training) -> Scorer:
+        """The log probabilities under the draws."""
+
+    @abstractmethod
+    def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
+        """The settings and groups that this class adds to a saved file."""
+
+    @abstractmethod
+    def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
+        """The inverse of `_own_parts`."""
+
+    @property
+    def _generative_weight(self) -> float:
+        """That of `model_`."""
+        return 0.0
+
+    @property
+    def _misreads_new_gaps(self) -> bool:
+        """Whether a column that training always showed cannot safely be lost."""
+        return False
+
+    def fit(self, X: RawTable, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the encoding from these rows, and sample the posterior.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+        y : array-like of shape (rows,)
+            A gap marks an unlabelled row. A Series is matched to a DataFrame by index.
+        sample_weight : array-like of shape (rows,), optional
+            A weight of 2 counts a row twice, so the weights' total sets how sure the fit is.
+
+        Raises
+        ------
+        DataError
+            For whatever is ambiguous, with the column and a sample value.
+
+        Warns
+        -----
+        DataWarning
+            For what is usable, but probably not what was meant.
+        """
+        family, options = self._family()
+        training = read_training(
+            family, options, self.kinds, X, y, sample_weight, self.class_weight
+        )
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        self._sample(training, rng)
+        self._keep(training)
+        return self
+
+    @property
+    def model_(self) -> pm.Model:
+        """The rewritten PyMC model of the training rows."""
+        check_is_fitted(self)
+        if not self._training.has_true_rows:
+            raise AttributeError("This classifier was saved without its rows, so has no model_.")
+        return self._training.model(self._generative_weight)
+
+    def predict_proba(self, X: RawTable) -> np.ndarray:
+        """Return the probability of each of `classes_`, for each row."""
+        cells = self._cells(X)
+        return self._scorer(self._training).probabilities(cells)
+
+    def predict_log_proba(self, X: RawTable) -> np.ndarray:
+        """Return the logarithm of :meth:`predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def predict(self, X: RawTable) -> np.ndarray:
+        """Return each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
+
+    def score(self, X: RawTable, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the share of the labelled rows that are predicted right."""
+        predicted = self.predict(X)
+        labels = as_labels(X, y, len(predicted))
+        weights, kept = as_weights(X, sample_weight, len(labels)), is_labelled(labels)
+        if not kept.any():
+            raise DataError("No row has a label, so there is nothing to score.")
+        return accuracy_score(labels[kept].tolist(), predicted[kept], sample_weight=weights[kept])
+
+    def predict_draws(self, X: RawTable) -> xr.DataArray:
+        """Return the probabilities under each draw, with dims (chain, draw, row, class)."""
+        cells, scorer = self._cells(X), self._scorer(self._training)
+        coords = {dim: self.idata_.posterior[dim].to_numpy() for dim in ("chain", "draw")}
+        coords |= {"row": _index(X, cells).to_flat_index().to_numpy(), "class": self.classes_}
+        shape = tuple(map(len, coords.values()))
+        remedy = "Pass fewer rows at a time, or use predict_interval."
+        require_memory(2 * np.prod(shape, dtype=float), "Holding every draw", remedy, DataError)
+        draws = np.concatenate([np.exp(scorer.whole(x)) for x in scorer.chunks(cells)], axis=-1)
+        draws = np.moveaxis(draws, 0, -1).reshape(shape)
+        return xr.DataArray(draws, coords, tuple(coords), name="probability")
+
+    def predict_interval(self, X: RawTable, *, probability: float = 0.9) -> pd.DataFrame:
+        """Return each row's probabilities with central credible intervals.
+
+        The columns have two levels, so ``result["ill"]`` holds "mean", "lower" and "upper".
+        """
+        cells, scorer, found = self._cells(X), self._scorer(self._training), []
+        for chunk in scorer.chunks(cells):
+            summary = summarise(np.exp(scorer.whole(chunk)).transpose(1, 2, 0), probability)
+            found.append(np.stack(list(summary.values()), axis=-1))
+        columns = pd.MultiIndex.from_product([self.classes_, list(summary)])
+        return pd.DataFrame(np.vstack(found).reshape(-1, len(columns)), _index(X, cells), columns)
+
+    def explain(
+        self, row: RawTable, *, probability: float = 0.9, between: tuple | None = None
+    ) -> RowExplanation:
+        """Give one row's probabilities with credible intervals, and each feature's part in them.
+
+        Parameters
+        ----------
+        row : Series, dict, or a table of one row
+        probability : float, default 0.9
+            The mass of the intervals.
+        between : pair of classes, optional
+            Whose log-odds to take apart. By default, the two likeliest.
+
+        Returns
+        -------
+        RowExplanation
+        """
+        is_flat = isinstance(row, np.ndarray | list) and np.ndim(row) == 1
+        cells = self._cells([row] if is_flat else row)
+        return explain_row(self._scorer(self._training), cells, self.classes_, probability, between)
+
+    def contributions(self, X: RawTable, *, between: tuple | None = None) -> pd.DataFrame:
+        """Return the mean parts of :meth:`explain` for many rows, with one sign for all.
+
+        A positive part favours ``between[0]`` over ``between[1]``; by default, the last of
+        `classes_` over the first. A row's parts add up to its mean log-odds.
+        """
+        cells, scorer, found = self._cells(X), self._scorer(self._training), []
+        pair, columns = class_pair(self.classes_, between), self._columns
+        for chunk in scorer.chunks(cells, copies=len(columns) + 2):
+            parts = log_odds.parts(scorer, chunk, scorer.whole(chunk), pair)
+            found.append(pd.DataFrame({name: x.mean(axis=0) for name, x in parts.items()}))
+        table = pd.concat(found).set_axis(_index(X, cells))
+        rest = [name for name in (log_odds.GAPS, log_odds.INTERACTIONS) if name in table]
+        table = table.reindex(columns=[log_odds.BASELINE, *columns, *rest]).fillna(0.0)
+        table.attrs["between"] = tuple(self.classes_[list(pair)].tolist())
+        return table
+
+    def importance(self, X: RawTable | None = None, *, probability: float = 0.9) -> pd.DataFrame:
+        """Return how much each feature moves the probabilities, largest first, with intervals.
+
+        It is the mean probability that passes between classes when the feature takes another
+        row's value, so interactions count. At most 200 rows of `X` are used, by default the
+        training rows.
+        """
+        check_is_fitted(self)
+        if X is None and not self._training.has_true_rows:
+            raise DataError("This classifier was saved without its rows. Pass some as X.")
+        cells = self._training.cells if X is None else self._cells(X)
+        design, scorer = self._training.design, self._scorer(self._training)
+        shifts = log_odds.shifts_on_swapping(scorer, cells, _ROWS_FOR_IMPORTANCE)
+        table = pd.DataFrame(summarise(shifts, probability), design.columns)
+        return table.sort_values("mean", ascending=False)
+
+    def effect(
+        self, column: Hashable, *, probability: float = 0.9, between: tuple | None = None
+    ) -> pd.DataFrame:
+        """Return a feature's part in the log-odds over its training range, less its mean there.
+
+        The rows are the feature's values, and the columns are as in :meth:`predict_interval`.
+        Without `between`, each class is set against all the others; of two, only the last.
+        """
+        check_is_fitted(self)
+        return self._effect(self._scorer(self._training), column, probability, between)
+
+    def plot_effects(
+        self,
+        columns: Sequence[Hashable] | None = None,
+        *,
+        probability: float = 0.9,
+        between: tuple | None = None,
+    ) -> Figure:
+        """Plot :meth:`effect` with its credible band; by default, the twelve largest effects."""
+        check_is_fitted(self)
+        scorer = self._scorer(self._training)
+        names = [columns] if isinstance(columns, str) else columns
+        effects = [
+            self._effect(scorer, name, probability, between)
+            for name in (self._columns if names is None else names)
+        ]
+        if names is None:
+            effects.sort(key=lambda table: -table.xs("mean", axis=1, level=1).std(ddof=0).max())
+            del effects[_MOST_PANELS:]
+        rival = self.classes_[0] if len(self.classes_) == 2 else "the other classes"
+        return draw_effects(effects, rival if between is None else between[1])
+
+    def save(self, path: str | os.PathLike, *, training_rows: bool = True) -> None:
+        """Write one NetCDF file, without pickle.
+
+        Parameters
+        ----------
+        path : str or path
+        training_rows : bool, default True
+            **By default the file holds every training row, in its own units, with its label.**
+            With False it holds only summaries. It then predicts and explains the same, but has
+            no `model_`.
+        """
+        check_is_fitted(self)
+        training = self._training if training_rows else without_true_rows(self._training)
+        settings, groups = saving.to_parts(training, self.idata_)
+        own_settings, own_groups = self._own_parts()
+        parameters = self.get_params() | own_settings.pop("parameters", {})
+        if not isinstance(self.random_state, numbers.Integral):
+            parameters["random_state"] = None
+        settings |= own_settings | {"estimator": self._saved_name()}
+        settings["parameters"] = saving.with_pairs(parameters)
+        if not (training_rows and training.design.adapter.is_built_in):
+            settings["probes"] = self._probe(self._training, training)
+        if not (training_rows or self._gives(settings["probes"], training)):
+            raise ModelError(
+                "This family depends on more of the training rows than each column's mean, spread "
+                "and levels, so it cannot be built again without them. Save the rows too."
+            )
+        saving.FORMAT.write(path, settings, groups | own_groups)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike, *, family: FamilyFunction | None = None) -> Self:
+        """Read a file that :meth:`save` wrote, in this release or an earlier one.
+
+        Parameters
+        ----------
+        path : str or path
+        family : callable, optional
+            For a classifier with a family of your own, that function.
+
+        Raises
+        ------
+        DataError
+            If the file is damaged, is from a newer release, or holds the other classifier.
+        ModelError
+            If `family` is needed, or does not give the predictions that it gave when saved.
+        """
+        settings, groups, _ = saving.FORMAT.read(path)
+        if (name := settings.get("estimator", "DiscriminativeClassifier")) != cls._saved_name():
+            raise DataError(f"{path} holds a {name}. Open it with {name}.load.")
+        training, idata = saving.from_parts(settings, groups, family)
+        parameters = saving.without_pairs(settings["parameters"])
+        self = cls(**parameters | ({} if settings["family"] else {"family": family}))
+        self.idata_ = idata
+        self._keep(training)
+        self._restore(settings, groups)
+        if "probes" in settings and not self._gives(settings["probes"], training):
+            raise ModelError(
+                f"The family no longer gives the predictions saved in {path}. Pass the function "
+                "as it was then, or fit again."
+            )
+        return self
+
+    @classmethod
+    def _saved_name(cls) -> str:
+        """That of this package's class, even for a user's subclass."""
+        return next(c.__name__ for c in cls.__mro__ if c.__module__.startswith("pymc_discpost."))
+
+    def _probe(self, model_of: Training, rows_of: Training) -> np.ndarray:
+        rows = np.linspace(0, len(rows_of.codes) - 1, _PROBES, dtype=int)
+        return self._scorer(model_of).probabilities(rows_of.cells[rows])
+
+    def _gives(self, probes: ArrayLike, training: Training) -> bool:
+        try:
+            return np.allclose(self._probe(training, training), probes, rtol=0, atol=1e-6)
+        except (DataError, ModelError):  # Its parameters are no longer those of the draws.
+            return False
+
+    def _keep(self, training: Training) -> None:
+        names = training.design.names
+        self._training = training
+        self.classes_, self.n_features_in_ = training.classes, len(names)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
+
+    @property
+    def _columns(self) -> list:
+        """Those in use, in the table's order."""
+        used = set(self._training.design.columns)
+        return [name for name in self._training.design.names if name in used]
+
+    def _cells(self, X: RawTable) -> Cells:
+        check_is_fitted(self)
+        table, design = as_table(X), self._training.design
+        is_unnamed = isinstance(table, np.ndarray) or scipy.sparse.issparse(table)
+        if is_unnamed and np.shape(table)[1:] not in ((), (self.n_features_in_,)):
+            raise DataError(
+                f"X has {np.shape(table)[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input. Write NaN for a column that is unknown."
+            )
+        cells = design.cells(table)
+        check_new_rows(
+            design.by_column(cells),
+            self._training.profiles,
+            purely_discriminative=self._misreads_new_gaps,
+        )
+        return cells
+
+    def _effect(
+        self, scorer: Scorer, column: Hashable, probability: float, between: tuple | None
+    ) -> pd.DataFrame:
+        names = [column.name for column in log_odds.columns_of(scorer.design)]
+        if (name := plain_name(column)) not in names:
+            raise DataError(f"Column {column!r} is not among those in use, {self._columns}.")
+        pairs: list[tuple[int, int | None]] = [class_pair(self.classes_, between)]
+        if between is None and len(self.classes_) > 2:
+            pairs = [(k, None) for k in range(len(self.classes_))]
+        profile = self._training.profiles[name]
+        values, curves = log_odds.effect_curve(scorer, names.index(name), profile, pairs)
+        tables = {
+            self.classes_[k].item(): pd.DataFrame(summarise(curve, probability), values)
+            for (k, _), curve in zip(pairs, curves, strict=True)
+        }
+        return pd.concat(tables, axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
+
+
+def _index(X: RawTable, cells: Cells) -> pd.Index:
+    names = row_names(X)
+    return pd.RangeIndex(cells.shape[0]) if names is None else names

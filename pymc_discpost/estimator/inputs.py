@@ -1,0 +1,121 @@
+"""The arguments of `fit`, checked as scikit-learn does and matched by index."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+
+from pymc_discpost.errors import DataError
+from pymc_discpost.estimator.adapters import FamilyFunction
+from pymc_discpost.estimator.design import Design
+from pymc_discpost.estimator.training import Training
+from pymc_discpost.tables import Labels, RawTable, encode_labels
+from pymc_discpost.tables.checks import check_training
+from pymc_discpost.tables.frames import as_frame, in_order_of, row_names
+
+ClassWeight = Mapping | str | None
+# Up to this many more rows, whole weights become copies, which also count in a column's scale.
+_MOST_COPIES = 5000
+
+
+def read_training(
+    family: str | FamilyFunction,
+    options: dict,
+    kinds: Mapping | None,
+    X: RawTable,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None,
+    class_weight: ClassWeight,
+) -> Training:
+    """Learn the encoding, encode the rows that count, and warn of what looks wrong in them."""
+    table, names = as_table(X), row_names(X)
+    rows = np.shape(table)[0] if scipy.sparse.issparse(table) else len(table := as_frame(table))
+    given = as_labels(X, y, rows)
+    weights = as_weights(X, sample_weight, rows)
+    if not weights.all():
+        kept = weights > 0
+        table, given, weights = table[kept], given[kept], weights[kept]
+        names = None if names is None else names[kept]
+    design = Design.learn(family, options, table, kinds)
+    cells, labels = design.cells(table), encode_labels(given)
+
+    training = Training(design, cells, *labels, rows=names)
+    if design.encoding:  # A file's blank lines have neither a label nor a feature.
+        kept = ~(np.isnan(labels.codes) & np.isnan(cells).all(axis=1))
+        training, weights = training.take(np.flatnonzero(kept)), weights[kept]
+    check_training(
+        design.by_column(training.cells),
+        training.codes,
+        categories=design.categories,
+        classes=training.classes,
+    )
+    if not (weights % 1).any() and weights.sum() <= len(weights) + _MOST_COPIES:
+        training = training.take(np.repeat(np.arange(len(weights)), weights.astype(int)))
+        weights = np.ones(len(training.codes))
+    return training.weighted(weights * _class_weights(class_weight, training.labels, weights))
+
+
+def as_table(X: RawTable) -> RawTable:
+    """Check a plain array as scikit-learn does, and leave any other table to the encoding."""
+    has_own_form = isinstance(X, pd.DataFrame | pd.Series | Mapping | list | np.ma.MaskedArray)
+    if has_own_form or hasattr(X, "to_pandas") or getattr(getattr(X, "dtype", 0), "names", None):
+        return X
+    try:
+        return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False)
+    except ValueError as error:
+        raise DataError(str(error)) from None
+
+
+def as_labels(X: RawTable, y: ArrayLike | None, rows: int) -> np.ndarray:
+    """One label for each row of `X`, in its order."""
+    if y is None:
+        raise DataError("fit requires y to be passed, but the target y is None.")
+    y = in_order_of(X, y, "labels")
+    labels = np.asarray(y.tolist() if isinstance(y, np.ma.MaskedArray) else y, dtype=object)
+    if labels.shape[1:] == (1,):
+        labels = column_or_1d(labels, warn=True)
+    if labels.shape != (rows,):
+        found = f"{len(labels)} labels" if labels.ndim == 1 else f"labels of shape {labels.shape}"
+        raise DataError(
+            f"There are {rows} rows of features but {found}. Pass one label for each row, with "
+            "None where it is unknown."
+        )
+    return labels
+
+
+def as_weights(X: RawTable, sample_weight: ArrayLike | None, rows: int) -> np.ndarray:
+    """One weight for each row of `X`, in its order."""
+    if sample_weight is None:
+        return np.ones(rows)
+    weights = np.asarray(in_order_of(X, sample_weight, "weights"), dtype=float)
+    if weights.shape not in ((), (rows,)):
+        raise DataError(f"sample_weight has shape {weights.shape}; pass {rows}, one for each row.")
+    return _checked(np.broadcast_to(weights, rows), "sample_weight")
+
+
+def _checked(weights: np.ndarray, name: str) -> np.ndarray:
+    if (invalid := ~np.isfinite(weights) | (weights < 0)).any():
+        raise DataError(f"{name} holds {weights[invalid][0]}. Use finite numbers from 0 up.")
+    if not weights.any():
+        raise DataError(f"Every weight in {name} is zero. Give some rows a positive one.")
+    return weights
+
+
+def _class_weights(class_weight: ClassWeight, labels: Labels, weights: np.ndarray) -> np.ndarray:
+    """Each row's factor, which is 1 if it has no label."""
+    labelled, factors = ~np.isnan(labels.codes), np.ones(len(weights))
+    codes = labels.codes[labelled].astype(int)
+    if class_weight == "balanced":
+        totals = np.bincount(codes, weights[labelled])
+        factors[labelled] = (totals.mean() / totals)[codes]
+    elif class_weight is not None:
+        try:
+            each = compute_class_weight(class_weight, classes=labels.classes, y=labels.classes)
+        except ValueError as error:
+            raise DataError(str(error)) from None
+        factors[labelled] = _checked(each, "class_weight")[codes]
+    return factors

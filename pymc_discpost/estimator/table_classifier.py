@@ -1,0 +1,141 @@
+"""The classifier to reach for first: `smooth_mixtures`, fitted through its closed form."""
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+import xarray as xr
+from sklearn.exceptions import ConvergenceWarning
+
+from pymc_discpost.compat.traces import trace_group
+from pymc_discpost.errors import DataError
+from pymc_discpost.estimator.adapters import resolve_family
+from pymc_discpost.estimator.base import PosteriorClassifier
+from pymc_discpost.estimator.inputs import ClassWeight
+from pymc_discpost.estimator.smooth_scorer import SmoothScorer, SmoothTerms
+from pymc_discpost.estimator.training import Training
+from pymc_discpost.families._smooth_density import SmoothDensity
+from pymc_discpost.families._smooth_prior import COMPONENTS
+from pymc_discpost.fitting.nuts import Nuts, divergences
+from pymc_discpost.memory import require_memory
+
+# Predictions settle long before the parameters do, so many short trajectories serve them best.
+_TARGET_ACCEPT, _MAX_DEPTH = 0.8, 5
+_ROWS_CHECKED = 200
+_MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
+
+
+class TableClassifier(PosteriorClassifier):
+    """Give the best class probabilities that it can on a small raw table, in seconds.
+
+    It samples the discriminative posterior of :func:`~pymc_discpost.families.smooth_mixtures`, with
+    nothing to compile or tune. A new row's gaps are averaged over what its other cells imply.
+
+    Parameters
+    ----------
+    components : int, default 4
+        For each class. With one there are no interactions, so `contributions` are the whole story.
+    kinds : dict, optional
+        Maps columns to "number" or "category", where their dtype does not say.
+    draws, tune : int, default 120 and 100
+        For each chain. They suffice for probabilities; raise them for the ends of intervals.
+    chains : int, default 3
+    class_weight : dict or "balanced", optional
+        Multiplies the weights of each class's rows, as in scikit-learn. The probabilities are
+        then those of the reweighted population.
+    random_state : int, RandomState or None
+    progressbar : bool, optional
+        By default there is a bar only for a long fit in a terminal.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    idata_ : InferenceData or DataTree
+        Components swap places, so the R-hat of "effect" and "intercept" means little.
+    model_ : pm.Model
+        The rewritten family. It predicts the same for complete rows, and drops a gap's term.
+    sampling_error_ : float
+        The Monte Carlo standard error of a training row's probability, as a root mean square. It
+        comes from how far the halves of the chains disagree; above 0.03, `fit` warns.
+    n_features_in_ : int
+    feature_names_in_ : ndarray
+        Only if the training columns had names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"age": [25, 31, None, 64, 70], "smokes": ["n", "n", "y", "y", None]})
+    >>> classifier = TableClassifier(random_state=0).fit(table, ["well"] * 2 + ["ill"] * 3)
+    >>> classifier.predict({"age": 66, "smokes": None}).tolist()
+    ['ill']
+    """
+
+    def __init__(
+        self,
+        *,
+        components: int = COMPONENTS,
+        kinds: Mapping | None = None,
+        draws: int = 120,
+        tune: int = 100,
+        chains: int = 3,
+        class_weight: ClassWeight = None,
+        random_state: int | np.random.RandomState | None = None,
+        progressbar: bool | None = None,
+    ) -> None:
+        self.components = components
+        self.kinds = kinds
+        self.draws = draws
+        self.tune = tune
+        self.chains = chains
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.progressbar = progressbar
+
+    def _family(self) -> tuple:
+        return resolve_family("smooth_mixtures", {"components": self.components})
+
+    def _sample(self, training: Training, rng: np.random.Generator) -> None:
+        nuts = Nuts(
+            self.draws, self.tune, self.chains, _TARGET_ACCEPT, self.progressbar, _MAX_DEPTH
+        )
+        training = training.in_standard_order()
+        density = training.posterior(0.0)
+        assert isinstance(density, SmoothDensity)
+        require_memory(
+            4.0 * self.chains * self.draws * density.start.size,
+            f"Keeping the draws of {density.start.size:,} parameters",
+            "Use fewer draws, columns, levels, classes or components.",
+            DataError,
+        )
+        self.idata_ = nuts(density, rng)
+        posterior = trace_group(self.idata_, "posterior")
+        self._terms = SmoothTerms.learn(training, density.prior.basis, posterior)
+        self.sampling_error_ = self._sampling_error(training)
+        divergent = (divergences(self.idata_) or 0) / (self.chains * self.draws)
+        if not (self.sampling_error_ <= _MOST_ERROR and divergent <= _MOST_DIVERGENT):
+            warnings.warn(
+                f"The chains have not converged: a probability's sampling error is about "
+                f"{self.sampling_error_:.2f}, and {divergent:.0%} of the draws diverged. Raise tune, "
+                "draws and chains.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    def _sampling_error(self, training: Training) -> float:
+        if (half := self.draws // 2) == 0:
+            return np.inf
+        rows = np.unique(np.linspace(0, len(training.codes) - 1, _ROWS_CHECKED, dtype=int))
+        shares = np.exp(self._scorer(training).without_inference(training.cells[rows]))
+        by_chain = shares.reshape(len(shares), self.chains, self.draws, len(rows))[:, :, : 2 * half]
+        halves = by_chain.reshape(len(shares), 2 * self.chains, half, len(rows)).mean(axis=2)
+        return float(np.sqrt(halves.var(axis=1, ddof=1).max(axis=0).mean() / (2 * self.chains)))
+
+    def _scorer(self, training: Training) -> SmoothScorer:
+        return SmoothScorer(training, self._terms, trace_group(self.idata_, "posterior"))
+
+    def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
+        return {"sampling_error": self.sampling_error_}, self._terms.to_groups()
+
+    def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
+        self.sampling_error_ = settings["sampling_error"]
+        self._terms = SmoothTerms.from_groups(groups, self._training.design)
