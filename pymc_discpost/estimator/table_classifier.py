@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
+from threadpoolctl import threadpool_limits
 
 from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import DataError
@@ -107,7 +108,8 @@ class TableClassifier(PosteriorClassifier):
             "Use fewer draws, columns, levels, classes or components.",
             DataError,
         )
-        self.idata_ = nuts(density, rng)
+        with threadpool_limits(1, "blas"):  # The products are too small to share among threads.
+            self.idata_ = nuts(density, rng)
         posterior = trace_group(self.idata_, "posterior")
         self._terms = SmoothTerms.learn(training, density.prior.basis, posterior)
         self.sampling_error_ = self._sampling_error(training)
@@ -122,13 +124,14 @@ class TableClassifier(PosteriorClassifier):
             )
 
     def _sampling_error(self, training: Training) -> float:
-        if (half := self.draws // 2) == 0:
+        chains, draws = (self.idata_.posterior.sizes[dim] for dim in ("chain", "draw"))
+        if (half := draws // 2) == 0:
             return np.inf
         rows = np.unique(np.linspace(0, len(training.codes) - 1, _ROWS_CHECKED, dtype=int))
         shares = np.exp(self._scorer(training).without_inference(training.cells[rows]))
-        by_chain = shares.reshape(len(shares), self.chains, self.draws, len(rows))[:, :, : 2 * half]
-        halves = by_chain.reshape(len(shares), 2 * self.chains, half, len(rows)).mean(axis=2)
-        return float(np.sqrt(halves.var(axis=1, ddof=1).max(axis=0).mean() / (2 * self.chains)))
+        by_chain = shares.reshape(len(shares), chains, draws, len(rows))[:, :, : 2 * half]
+        halves = by_chain.reshape(len(shares), 2 * chains, half, len(rows)).mean(axis=2)
+        return float(np.sqrt(halves.var(axis=1, ddof=1).max(axis=0).mean() / (2 * chains)))
 
     def _scorer(self, training: Training) -> SmoothScorer:
         return SmoothScorer(training, self._terms, trace_group(self.idata_, "posterior"))

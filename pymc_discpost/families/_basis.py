@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse
+import scipy.special
 import xarray as xr
 
 from pymc_discpost.tables.cells import centre_and_scale
@@ -17,7 +18,9 @@ LINE, CURVE, VALUE = range(3)
 # Past this many standard deviations, a line grows as the logarithm does.
 STRAIGHT_UNTIL = 3.0
 _KNOTS = 24
-_CURVES = 6
+_WAVES = 6
+# The weight of the curve from a number's own scale to its normal scores, as a logarithm would bend.
+_SKEW = 6.0
 # Whole numbers with so few values may be codes, so each value also gets a term of its own.
 _MOST_CODES = 12
 # Each of more levels is rare, so centring them would change little, and would fill in the zeros.
@@ -41,7 +44,10 @@ class NumberBasis:
 
     @classmethod
     def learn(cls, column: Column, values: np.ndarray) -> Self:
-        """A line, and cosines of the rank that are uncorrelated with it; all have mean 0."""
+        """A line, and functions of the rank that are uncorrelated with it; all have mean 0.
+
+        The line is halfway between the number and its normal score, which suits a skewed column.
+        """
         centre, scale = centre_and_scale(column.name, values)
         z = np.sort((values - centre) / scale)
         distinct = np.unique(z)
@@ -52,17 +58,22 @@ class NumberBasis:
         # How much of each value goes to each knot, when it is shared between its two neighbours.
         spread = _interpolate(z, knots, np.eye(len(knots)))
 
-        waves = np.arange(1, min(_CURVES, len(knots) - 2) + 1)
+        shares, scores = spread.mean(axis=0), scipy.special.ndtri(ranks)
+        scores /= (spread @ scores).std()
+        waves = np.arange(1, min(_WAVES, len(knots) - 2) + 1)
         curves = np.sqrt(8) / waves * np.cos(np.pi * waves * ranks[:, None])
+        if len(knots) > 3:
+            curves = np.column_stack([_SKEW * scores, curves])
         may_be_codes = 3 < len(distinct) <= _MOST_CODES and not (values % 1).any()
         codes = np.eye(len(knots), len(knots) * may_be_codes)
-        table = np.column_stack([np.zeros(len(knots)), curves, codes])
-        kinds = np.repeat([LINE, CURVE, VALUE], [1, len(waves), codes.shape[1]])
+        kinds = np.repeat([LINE, CURVE, VALUE], [1, curves.shape[1], codes.shape[1]])
+        table, slopes = np.column_stack([scores / 2, curves, codes]), (kinds == LINE) / 2
 
-        line, shares = softened(z), spread.mean(axis=0)
-        slopes = -((line - line.mean()) @ spread @ table) / (len(z) * line.var())
-        slopes[0] = 1
-        table -= shares @ table + line.mean() * slopes
+        terms = softened(z)[:, None] * slopes + spread @ table
+        table -= terms.mean(axis=0)
+        line = terms[:, 0] - terms[:, 0].mean()
+        along_line = (kinds != LINE) * (line @ terms) / (line @ line)
+        table, slopes = table - table[:, :1] * along_line, slopes - slopes[0] * along_line
         return cls(centre, scale, knots, shares, table, slopes, kinds)
 
     def terms(self, values: np.ndarray) -> np.ndarray:

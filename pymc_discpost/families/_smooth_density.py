@@ -134,7 +134,9 @@ class Normalisers:
             column.support if j in columns else np.zeros((0, len(column.kinds)))
             for j, column in enumerate(basis.columns)
         ]
-        self._support = _compact(scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, blocks)), format="csr"))
+        self._support = _compact(
+            scipy.sparse.block_diag(list(map(scipy.sparse.coo_array, blocks)), format="csr")
+        )
         self._support_by_point = _transposed(self._support)
         shares = [basis.columns[j].shares for j in columns]
         self._shares, self._sizes = np.concatenate(shares), np.array(list(map(len, shares)))

@@ -28,7 +28,7 @@ def smooth_mixtures(
 
     Each class has a few components, within which the columns are independent. A component tilts
     each column's pooled distribution q, to ``q(x) exp(w · φ(x)) / Z``. For a category φ marks the
-    level. For a number it holds a line with softened tails, and cosines of the value's rank; whole
+    level. For a number it holds a line, half straightened for skew, and curves in the rank; whole
     numbers with few values, which may be codes, also get a term for each. The data decide how
     large each kind of effect is, which columns matter, and which of them bend.
 
