@@ -1,14 +1,15 @@
 """Two-class logistic regression: fitted directly, or implied by Gaussian classes."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.tables import encode_labels
+from pymc_discpost.tables import RawTable, encode_labels
+from pymc_discpost.tables.frames import Name, in_order_of, select
 from pymc_discpost.tables.identifiability import refuse_collinearity, refuse_separation
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
 
@@ -40,6 +41,8 @@ class LogisticFit:
         Without the ridge.
     iterations : int
     classes : ndarray of shape (2,)
+    columns : tuple
+        The columns' names, in the order of the slopes.
     """
 
     weights: np.ndarray
@@ -50,14 +53,17 @@ class LogisticFit:
     log_likelihood: float
     iterations: int
     classes: np.ndarray
+    columns: tuple[Name, ...] = ()
 
     @property
     def standard_errors(self) -> np.ndarray:
         """The standard error of each weight."""
         return np.sqrt(np.diag(self.covariance))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Return probabilities of shape (rows, 2), for columns in the training order."""
+    def predict_proba(self, X: RawTable) -> np.ndarray:
+        """Return probabilities of shape (rows, 2), matching columns by name if both have any."""
+        if self.columns:
+            X = pd.DataFrame(select(X, self.columns, self.columns))
         values = _covariates(X).values
         if values.shape[1] != len(self.weights) - 1:
             raise DataError(f"X has {values.shape[1]} columns; pass {len(self.weights) - 1}.")
@@ -66,7 +72,12 @@ class LogisticFit:
 
 
 def newton_raphson(
-    X: Any, y: Any, *, ridge: float = 0.0, tolerance: float = 1e-10, max_iterations: int = 100
+    X: RawTable,
+    y: ArrayLike,
+    *,
+    ridge: float = 0.0,
+    tolerance: float = 1e-10,
+    max_iterations: int = 100,
 ) -> LogisticFit:
     """Fit a logistic regression by Newton's method, halving any step that overshoots.
 
@@ -104,7 +115,7 @@ def newton_raphson(
     if not 0 <= ridge < np.inf:
         raise ValueError(f"ridge must be finite and not negative, but is {ridge}.")
     matrix = _covariates(X)
-    classes, codes = _two_classes(y, len(matrix.values))
+    classes, codes = _two_classes(in_order_of(X, y, "labels"), len(matrix.values))
     # Standardised columns keep the Hessian well conditioned whatever their units.
     centre, spread = matrix.centre_and_scale()
     scale = np.where(spread > 0, spread, 1.0)
@@ -138,6 +149,7 @@ def newton_raphson(
         log_likelihood=objective.log_likelihood(weights),
         iterations=iterations,
         classes=classes,
+        columns=tuple(matrix.names),
     )
 
 
@@ -224,13 +236,13 @@ def _minimise(
     return weights, max_iterations, False
 
 
-def _covariates(X: Any) -> NumberMatrix:
+def _covariates(X: RawTable) -> NumberMatrix:
     matrix = read_matrix(X, _ENCODE_FIRST)
     matrix.refuse_gaps(_ENCODE_FIRST)
     return matrix
 
 
-def _two_classes(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+def _two_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
     classes, codes = encode_labels(y)
     if len(codes) != rows:
         raise DataError(f"X has {rows} rows but y has {len(codes)}. Pass one label for each row.")

@@ -126,3 +126,10 @@ def test_gaussian_weights_follow_bayes_rule_in_every_draw():
 def test_invalid_gaussians(means, covariance, shares):
     with pytest.raises(DataError):
         weights_from_gaussians(means, covariance, shares)
+
+
+def test_columns_and_labels_are_matched_by_name(rng):
+    X = pd.DataFrame(rng.normal(size=(30, 2)), range(5, 35), ["a", "b"])
+    y = X["a"] + rng.logistic(size=30) > 0
+    expected = newton_raphson(X.to_numpy(), y.to_numpy()).predict_proba(X.to_numpy())
+    np.testing.assert_allclose(newton_raphson(X, y[::-1]).predict_proba(X[["b", "a"]]), expected)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.tables import Labels, TableEncoding
 
 # The columns in use: numbers, category codes and NaN, or else word counts.
-Cells = np.ndarray | scipy.sparse.csr_matrix
+Cells: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 FamilyFunction = Callable[..., pm.Model]
 
 

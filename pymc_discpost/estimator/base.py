@@ -355,9 +355,10 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         table, design = as_table(X), self._training.design
         is_unnamed = isinstance(table, np.ndarray) or scipy.sparse.issparse(table)
-        if is_unnamed and np.shape(table)[1:] not in ((), (self.n_features_in_,)):
+        found: tuple = getattr(table, "shape", ())[1:]
+        if is_unnamed and found not in ((), (self.n_features_in_,)):
             raise DataError(
-                f"X has {np.shape(table)[1]} features, but {type(self).__name__} is expecting "
+                f"X has {found[0]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Write NaN for a column that is unknown."
             )
         cells = design.cells(table)

@@ -1,16 +1,20 @@
 """From a raw table to the cells that a family reads."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import scipy.sparse
 
 from pymc_discpost.estimator.adapters import Adapter, Cells, FamilyFunction, adapter_for
-from pymc_discpost.tables import RawTable, TableEncoding
-from pymc_discpost.tables.frames import Name, as_frame, select
+from pymc_discpost.tables import Labels, RawTable, TableEncoding
+from pymc_discpost.tables.frames import Name, select
 from pymc_discpost.tables.matrices import read_matrix
+
+_NO_COLUMNS = TableEncoding((), (), {})
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,17 @@ class Design:
 
     @classmethod
     def learn(
-        cls, family: str | FamilyFunction, options: dict, table: RawTable, kinds: dict | None
+        cls,
+        family: str | FamilyFunction,
+        options: dict,
+        table: pd.DataFrame | scipy.sparse.csr_matrix,
+        kinds: Mapping | None,
     ) -> Self:
         """Learn the columns from the training rows."""
         adapter = adapter_for(family)
         if adapter.reads_documents:
-            is_sparse = scipy.sparse.issparse(table)
-            names = range(np.shape(table)[1]) if is_sparse else as_frame(table).columns
+            is_frame = isinstance(table, pd.DataFrame)
+            names = table.columns if is_frame else range(table.shape[1])
             return cls(family, options, tuple(names), None)
         encoding = TableEncoding.learn(table, kinds=kinds)
         if adapter.sorts_columns:  # So that even the draws do not depend on the columns' order.
@@ -76,4 +84,8 @@ class Design:
 
     def data(self, cells: Cells) -> dict[str, Cells]:
         """The `data` of `predict_proba`."""
-        return self.adapter.data(self.encoding, cells)
+        return self.adapter.data(self.encoding or _NO_COLUMNS, cells)
+
+    def model(self, cells: Cells, labels: Labels, rows: pd.Index | None) -> pm.Model:
+        """The family's generative model of these rows."""
+        return self.adapter.model(self.encoding or _NO_COLUMNS, cells, labels, rows, self.options)

@@ -48,7 +48,7 @@ def _draw_curves(ax: Axes, effect: pd.DataFrame) -> None:
     for name in effect.columns.unique(0):
         table = effect[name]
         [line] = ax.plot(table.index, table["mean"], label=literal(name))
-        band = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+        band: dict = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
         ax.fill_between(table.index, table["lower"], table["upper"], **band)
 
 
@@ -63,6 +63,6 @@ def _draw_levels(ax: Axes, effect: pd.DataFrame) -> None:
         [dots] = ax.plot(shifted, table["mean"], "o", markersize=4, label=literal(name))
         ax.vlines(shifted, table["lower"], table["upper"], color=dots.get_color())
     is_crowded = sum(map(len, effect.index)) > 24
-    tilt = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    tilt: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
     ax.set_xticks(places, list(map(literal, effect.index)), **tilt)
     ax.set_xlim(-0.5, len(effect) - 0.5)

@@ -57,7 +57,7 @@ class GapModel:
         return cls(shares, centre + spread * means, spread[:, None] * loadings, spread * noise)
 
     def complete(self, terms: np.ndarray, missing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One row's missing terms, (SETS, PER_SET, missing), and each completion's share in its set.
+        """One row's missing terms, (SETS, PER_SET, missing), and each one's share in its set.
 
         The random numbers are the same for every row, so its answer depends on no other.
         """

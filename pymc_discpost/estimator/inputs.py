@@ -32,8 +32,10 @@ def read_training(
     class_weight: ClassWeight,
 ) -> Training:
     """Learn the encoding, encode the rows that count, and warn of what looks wrong in them."""
-    table, names = as_table(X), row_names(X)
-    rows = np.shape(table)[0] if scipy.sparse.issparse(table) else len(table := as_frame(table))
+    checked, names = as_table(X), row_names(X)
+    is_sparse = scipy.sparse.issparse(checked)
+    table = scipy.sparse.csr_matrix(checked) if is_sparse else as_frame(checked)
+    rows = table.shape[0]
     given = as_labels(X, y, rows)
     weights = as_weights(X, sample_weight, rows)
     if not weights.all():

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 from scipy.special import logsumexp
 
 from pymc_discpost.errors import DataError, ModelError
@@ -53,7 +52,7 @@ class Scorer(ABC):
         size = max(1, _NUMBERS_AT_ONCE // (copies * (self.width + cells.shape[1])))
         for start in range(0, max(cells.shape[0], 1), size):
             chunk = cells[start : start + size]
-            yield chunk.toarray() if scipy.sparse.issparse(chunk) else chunk
+            yield chunk if isinstance(chunk, np.ndarray) else chunk.toarray()
 
 
 def parts(
@@ -61,7 +60,7 @@ def parts(
 ) -> dict[Name, np.ndarray]:
     """Arrays (draws, rows) that add up to the log-odds in `logs`, those of the whole rows."""
     design, (first, second) = scorer.design, pair
-    shown = range(cells.shape[1]) if design.encoding else np.flatnonzero(cells.any(axis=0))
+    shown = range(cells.shape[1]) if design.encoding else cells.any(axis=0).nonzero()[0].tolist()
     baseline, *alone = (x[first] - x[second] for x in scorer.alone(cells, shown))
     names, whole = design.columns, logs[first] - logs[second]
     found: dict[Name, np.ndarray] = {BASELINE: np.broadcast_to(baseline, whole.shape)}
@@ -107,10 +106,7 @@ def effect_curve(
         index, shares = pd.Index(column.levels), column.shares
     else:
         usual = np.array(profile.quantiles or column.centre + column.scale * np.array([-1, 0, 1]))
-        ends = np.array([usual[0], usual[-1]])
-        if len(np.unique(usual)) < 3:
-            ends = np.array([min(ends[0], column.centre), max(ends[1], column.centre)])
-        grid = np.union1d(usual, np.linspace(*ends, _CURVE_POINTS))
+        grid = np.union1d(usual, np.linspace(usual[0], usual[-1], _CURVE_POINTS))
         if column.kind == "count":
             usual, grid = usual.round().clip(0), np.unique(grid.round().clip(0))
         index, shares = pd.Index(grid), None

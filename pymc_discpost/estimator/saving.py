@@ -30,7 +30,7 @@ _TRACE_GROUPS = ("posterior", "sample_stats")
 def to_parts(training: Training, idata: Trace) -> tuple[dict, dict[str, xr.Dataset]]:
     """The settings that JSON can hold, and the arrays."""
     design, cells, profiles = training.design, training.cells, training.true_profiles
-    arrays = {"codes": ("row", training.codes)}
+    arrays: dict[str, tuple] = {"codes": ("row", training.codes)}
     if training.weights is not None:
         arrays["weights"] = ("row", training.weights)
     if isinstance(cells, np.ndarray):
@@ -83,6 +83,7 @@ def from_parts(
 def with_coords(idata: Trace, coords: Mapping[str, tuple | None]) -> Trace:
     """The trace with a model's own coords in place of their text, in the same order."""
     posterior, statistics = (trace_group(idata, name) for name in _TRACE_GROUPS)
+    assert posterior is not None
     restored = {}
     for dim, saved in posterior.indexes.items():
         own = {str(label): label for label in coords.get(dim) or ()}
@@ -91,7 +92,7 @@ def with_coords(idata: Trace, coords: Mapping[str, tuple | None]) -> Trace:
 
 
 def with_pairs(parameters: Mapping[str, object]) -> dict[str, object]:
-    """Settings with their dicts as pairs, because JSON would turn a key that is a number to text."""
+    """Settings with their dicts as pairs, because JSON would turn a numeric key into text."""
     return {
         name: list(value.items()) if name in _KEYED and isinstance(value, Mapping) else value
         for name, value in parameters.items()

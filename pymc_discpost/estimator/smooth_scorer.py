@@ -36,7 +36,7 @@ class SmoothTerms:
     completed with what training might have shown in its place: in such a column, a gap again.
 
     The completions are Gaussian and the terms are not, which can bias the mean probability. The
-    `offsets` to the log probabilities undo that: a row for each column lost alone, then one for all.
+    `offsets` to the log probabilities undo that: a row for each column lost, then one for all.
     """
 
     basis: Basis

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import DataError
@@ -21,7 +20,7 @@ from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.memory import require_memory
 
 # Predictions settle long before the parameters do, so many short trajectories serve them best.
-_TARGET_ACCEPT, _MAX_DEPTH = 0.8, 5
+_TARGET_ACCEPT, _MAX_DEPTH = 0.75, 5
 _ROWS_CHECKED = 200
 _MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
 
@@ -108,8 +107,7 @@ class TableClassifier(PosteriorClassifier):
             "Use fewer draws, columns, levels, classes or components.",
             DataError,
         )
-        with threadpool_limits(1, "blas"):  # The products are too small to share among threads.
-            self.idata_ = nuts(density, rng)
+        self.idata_ = nuts(density, rng)
         posterior = trace_group(self.idata_, "posterior")
         self._terms = SmoothTerms.learn(training, density.prior.basis, posterior)
         self.sampling_error_ = self._sampling_error(training)
@@ -117,8 +115,8 @@ class TableClassifier(PosteriorClassifier):
         if not (self.sampling_error_ <= _MOST_ERROR and divergent <= _MOST_DIVERGENT):
             warnings.warn(
                 f"The chains have not converged: a probability's sampling error is about "
-                f"{self.sampling_error_:.2f}, and {divergent:.0%} of the draws diverged. Raise tune, "
-                "draws and chains.",
+                f"{self.sampling_error_:.2f}, and {divergent:.0%} of the draws diverged. "
+                "Raise tune, draws and chains.",
                 ConvergenceWarning,
                 stacklevel=3,
             )

@@ -79,11 +79,8 @@ class Training:
     def model(self, generative_weight: float) -> pm.Model:
         """The rewritten model, which is built when it is first needed."""
         if generative_weight not in self._models:
-            design = self.design
             with already_checked():
-                plain = design.adapter.model(
-                    design.encoding, self.cells, self.labels, self.rows, design.options
-                )
+                plain = self.design.model(self.cells, self.labels, self.rows)
                 rewrite = replace(read_plain(plain, "c"), weight=generative_weight, reusable=True)
                 self._models[generative_weight] = assemble(plain, rewrite)
         return self._models[generative_weight]

@@ -61,7 +61,7 @@ def require_positive(**settings: ArrayLike) -> None:
     """Refuse a prior's scale or concentration unless it is positive and finite."""
     for name, value in settings.items():
         if not np.all((np.asarray(value) > 0) & np.isfinite(value)):
-            raise ModelError(f"{name} must be positive and finite, but is {value}.")
+            raise ModelError(f"{name} must be positive and finite, but is {value!s}.")
 
 
 def require_whole(at_least: int, **settings: int) -> None:

@@ -5,6 +5,7 @@ each missing one: the intercept of a complete row already holds every column's -
 """
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -16,7 +17,7 @@ from pymc_discpost.families._smooth_prior import COMPONENTS, SmoothPrior
 from pymc_discpost.memory import require_memory
 from pymc_discpost.tables import Labels, TableEncoding
 
-Matrix = np.ndarray | scipy.sparse.csr_array
+Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 # Below this share of nonzero entries, and above this size, sparse products are the quicker.
 _SPARSE_SHARE, _SPARSE_SIZE = 0.05, 50_000
 

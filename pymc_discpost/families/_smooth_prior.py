@@ -25,8 +25,8 @@ _LOG_TAU = {
 _CROWDING = 0.3
 # Components differ mostly by straight lines, and by this much in their other terms.
 _BENDS_IN_COMPONENTS = 0.4
-_LOG_SPARSITY = (-0.2, 0.3)
-_CURVINESS = 0.7
+_LOG_SPARSITY = (-0.25, 0.2)
+_CURVINESS = 0.5
 _CLASS_INTERCEPT = 1.5
 
 

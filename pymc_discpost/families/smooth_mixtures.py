@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pymc as pm
@@ -9,7 +10,13 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
-from pymc_discpost.families._basis import STRAIGHT_UNTIL, Basis, NumberBasis, softened
+from pymc_discpost.families._basis import (
+    STRAIGHT_UNTIL,
+    Basis,
+    CategoryBasis,
+    NumberBasis,
+    softened,
+)
 from pymc_discpost.families._categories import observe_categories
 from pymc_discpost.families._inputs import COLUMN_DIMS, read_labels
 from pymc_discpost.families._smooth_prior import COMPONENTS, SmoothPrior
@@ -111,7 +118,7 @@ class _Levels:
     """The tilted distributions of the categories."""
 
     def __init__(self, basis: Basis, columns: Sequence[int], weights: TensorVariable) -> None:
-        parts = [basis.columns[j] for j in columns]
+        parts = [cast(CategoryBasis, basis.columns[j]) for j in columns]
         terms = [np.flatnonzero(basis.owners == j) for j in columns]
         self.sizes = [len(part.shares) for part in parts]
         log_q = [np.log(part.shares) for part in parts]
@@ -132,7 +139,7 @@ class _Numbers:
     """
 
     def __init__(self, basis: Basis, columns: Sequence[int], weights: TensorVariable) -> None:
-        self.parts: list[NumberBasis] = [basis.columns[j] for j in columns]
+        self.parts = [cast(NumberBasis, basis.columns[j]) for j in columns]
         own = weights[:, _padded([np.flatnonzero(basis.owners == j) for j in columns])]
 
         def weighted(arrays: list[np.ndarray]) -> TensorVariable:

@@ -12,12 +12,12 @@ import pymc_discpost as dp
 from pymc_discpost import families
 from pymc_discpost.fitting.density import Density
 
-rng = np.random.default_rng(0)
 LABELS = np.array(["b", "a", "c"] * 4)
-X = with_gaps(rng.normal(50, 10, (12, 2)), 0.2, rng)
+X = with_gaps(np.random.default_rng(0).normal(50, 10, (12, 2)), 0.2, np.random.default_rng(1))
 
 
 def at_a_random_point(model):
+    rng = np.random.default_rng(0)
     rewritten = dp.discriminative(model, "c")
     density = Density(rewritten)
     draw = density.constrained(density.jittered_start(rng)[None, None])
@@ -26,7 +26,7 @@ def at_a_random_point(model):
     return {name: values.to_numpy()[0, 0] for name, values in draw.items()}, predicted
 
 
-def test_naive_bayes_on_a_mixed_table():
+def test_naive_bayes_on_a_mixed_table(rng):
     size, flag, visits = X[:, 0], rng.random(12) < 0.5, rng.poisson(3, 12)
     table = pd.DataFrame({"size": size, "flag": flag, "visits": visits})
     p, predicted = at_a_random_point(families.naive_bayes(table, LABELS, kinds={"visits": "count"}))
@@ -73,7 +73,7 @@ def test_the_toy_family_keeps_sigma_positive():
     assert pm.logp(model["mu"], np.full((3, 2), -1.01)).eval().max() == -np.inf
 
 
-def test_unigrams():
+def test_unigrams(rng):
     counts = rng.poisson(1, (12, 5))
     p, predicted = at_a_random_point(families.mixture_of_unigrams(counts, LABELS))
     np.testing.assert_allclose(
@@ -81,7 +81,7 @@ def test_unigrams():
     )
 
 
-def test_softmax_regression():
+def test_softmax_regression(rng):
     x = rng.normal(3, 2, (12, 2))
     p, predicted = at_a_random_point(families.logistic_regression(x, LABELS))
     np.testing.assert_allclose(
@@ -111,3 +111,35 @@ def test_each_chain_imputes_its_own_table():
 def test_unusable_data_is_refused(build, message):
     with pytest.raises(dp.DataError, match=message):
         build()
+
+
+@pytest.mark.parametrize("per_feature_scale", [False, True])
+def test_naive_bayes_with_hundreds_of_levels(rng, per_feature_scale):
+    codes = np.column_stack([np.arange(300) % 100, rng.integers(2, size=300)])
+    table = pd.DataFrame(with_gaps(codes.astype(float), 0.02, rng))
+    options = {"kinds": dict.fromkeys(table, "category"), "per_feature_scale": per_feature_scale}
+    model = families.naive_bayes(table, np.resize(LABELS, 300), **options)
+    p, predicted = at_a_random_point(model)
+    scales = p["tau"] * np.repeat(p.get("category_feature_scale", [1, 1]), [100, 2])
+    parts = np.split(p["level_baseline"] + scales * p["level_effect"], [100], axis=1)
+    joint = np.log(p["pi"]) + sum(
+        np.log(softmax(logits, axis=1)).T[column] * table[j].notna().to_numpy()[:, None]
+        for j, (logits, column) in enumerate(zip(parts, codes.T, strict=True))
+    )
+    np.testing.assert_allclose(predicted, softmax(joint, axis=1))
+    drawn = pm.draw(model["x_category"], random_seed=rng)
+    assert drawn.min() == 0 and drawn[:, 1].max() == 1 and 50 < drawn[:, 0].max() < 100
+
+
+@pytest.mark.parametrize("first", [3e9, np.nan])
+def test_large_counts_do_not_wrap(first):
+    counts = {"bytes": [first, 5e9, 4e9, 6e9]}
+    model = families.naive_bayes(counts, [0, 0, 1, 1], kinds={"bytes": "count"})
+    assert model.rvs_to_values[model.observed_RVs[-1]].eval().max() == 6 * 10**9
+
+
+def test_rows_keep_their_names_and_their_labels():
+    names = [f"bird {i}" for i in range(12)]
+    model = families.gaussian_classes(pd.DataFrame(X, names), pd.Series(LABELS, names)[::-1])
+    assert list(model.coords["row"]) == names
+    np.testing.assert_array_equal(model.rvs_to_values[model["c"]].eval(), [1, 0, 2] * 4)

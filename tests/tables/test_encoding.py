@@ -196,3 +196,41 @@ def test_a_space_after_the_separator_does_not_turn_a_gap_into_a_level():
     encoded = TableEncoding.learn(spaced).encode(spaced)
     np.testing.assert_array_equal(encoded["x_category"].ravel(), [1, np.nan, 0])
     np.testing.assert_array_equal(encoded["x"].ravel(), [1.5, np.nan, 2])
+
+
+def test_integer_column_names_are_names(rng):
+    frame = pd.DataFrame(rng.normal(size=(5, 3)))
+    shuffled = frame[[2, 0, 1]]
+    encoding = TableEncoding.learn(shuffled)
+    for table in (frame, frame.to_dict("records"), shuffled, shuffled.to_numpy()):
+        np.testing.assert_array_equal(encoding.to_matrix(table), shuffled)
+
+
+def test_nan_and_nat_are_names():
+    table = pd.DataFrame({"name": ["Nan", "Nat", "nan", "Bo"], "size": ["1", "NAN", "3", "NaN"]})
+    encoding = TableEncoding.learn(table)
+    for form in (table, encoding.clean(table)):
+        np.testing.assert_array_equal(
+            encoding.to_matrix(form).T, [[0, 2, nan, 1], [1, nan, 3, nan]]
+        )
+
+
+def test_an_arrow_dictionary_is_a_category():
+    saved = pd.DataFrame({"zone": pd.Categorical(["10", "20", "35"])}).to_parquet()
+    table = pd.read_parquet(io.BytesIO(saved), dtype_backend="pyarrow")
+    assert TableEncoding.learn(table).kinds == {"zone": "category"}
+
+
+def test_a_few_grades_are_a_category():
+    for grades in (["0", "1", "2", "3+"], ["2", "4", "more"]):
+        assert TableEncoding.learn({"children": grades * 5}).kinds == {"children": "category"}
+    with pytest.raises(DataError, match="where a number is expected"):
+        TableEncoding.learn({"children": ["0", "1", "2", "?"] * 5})
+
+
+@pytest.mark.parametrize(
+    "cells", [[1e160, 2e160], [1e-160, 2e-160], [f"t{i // 2}" for i in range(20_002)]]
+)
+def test_a_column_past_a_limit_is_refused(cells):
+    with pytest.raises(DataError, match=r"'odd'.*limit"):
+        TableEncoding.learn({"odd": cells})
