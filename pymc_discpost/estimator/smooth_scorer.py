@@ -19,7 +19,7 @@ from pymc_discpost.families._smooth_prior import SmoothPrior
 # exp gives no less than this, in single precision too, so a log probability is always finite.
 _LOWEST_SCORE = -80.0
 # One column's loss biases little unless it is among the most telling.
-_CORRECTED_COLUMNS, _CORRECTION_ROWS, _CORRECTION_DRAWS = 2, 500, 12
+_CORRECTED_COLUMNS, _CORRECTION_ROWS, _CORRECTION_DRAWS = 2, 300, 12
 _GAP_DIMS = {
     "shares": ("class",),
     "means": ("class", "term"),

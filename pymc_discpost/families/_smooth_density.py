@@ -26,6 +26,7 @@ class SmoothDensity:
     """The log density and its gradient, equal to those of the rewritten PyMC model.
 
     A gradient takes tens of microseconds, most of it in calls to NumPy, so these are kept few.
+    The work for each row is done in `precision`; single leaves errors far below what NUTS notices.
     """
 
     def __init__(
@@ -37,12 +38,13 @@ class SmoothDensity:
         *,
         components: int = COMPONENTS,
         effect_scale: float = 1.0,
+        precision: type = np.float32,
     ) -> None:
         basis, classes = Basis.learn(encoding.columns, cells), len(labels.classes)
         self.prior = prior = SmoothPrior(basis, classes, components, effect_scale)
         groups, terms = classes * components, len(basis.kinds)
         require_memory(
-            3.0 * len(cells) * (terms + groups) + 200.0 * groups * terms + 3.0 * groups**2,
+            2.0 * len(cells) * (terms + groups) + 200.0 * groups * terms + 3.0 * groups**2,
             f"A fit of {len(cells):,} rows, {terms:,} terms and {classes:,} classes",
             "Use fewer rows, levels, classes or components.",
             DataError,
@@ -54,13 +56,15 @@ class SmoothDensity:
         cells, codes = cells[labelled], labels.codes[labelled].astype(int)
         self._weights = np.ones(len(codes)) if weights is None else weights[labelled]
         self._own = codes * len(codes) + np.arange(len(codes))
-        self._is_own = (np.arange(classes)[:, None] == codes) * self._weights
-        self._terms = _compact(basis.terms(cells))
+        self._row_weights = self._weights.astype(precision)
+        self._is_own = (np.arange(classes)[:, None] == codes) * self._row_weights
+        self._contrasts = prior.contrasts.astype(precision)
+        self._terms = _compact(basis.terms(cells).astype(precision))
         self._terms_by_row = _transposed(self._terms)
 
-        self.gappy = np.flatnonzero(np.isnan(cells).any(axis=0))
-        self._gaps = np.isnan(cells[:, self.gappy]).astype(float)
-        self._normalisers = Normalisers(basis, self.gappy) if len(self.gappy) else None
+        gappy = np.flatnonzero(np.isnan(cells).any(axis=0))
+        self._gaps = np.isnan(cells[:, gappy]).astype(precision)
+        self._normalisers = Normalisers(basis, gappy) if len(gappy) else None
 
     def _lay_out_parameters(self) -> None:
         parameters = self.prior.parameters.values()
@@ -83,16 +87,17 @@ class SmoothDensity:
         table = np.exp(position[tau, None] + log_relevance + prior.bends * position[curviness])
         scale = table.take(prior.scale_index) * prior.fixed
         tilts = scale * position[effect].reshape(scale.shape)
-        scores = tilts @ self._terms_by_row
-        scores += position[intercept, None]
-        scores = prior.contrasts.dot(scores)
+        precision = self._contrasts.dtype
+        scores = tilts.astype(precision) @ self._terms_by_row
+        scores += position[intercept, None].astype(precision)
+        scores = self._contrasts.dot(scores)
         if self._normalisers:
             log_z, pull_back = self._normalisers.with_gradient(prior.contrasts.dot(tilts))
-            scores += log_z.dot(self._gaps.T)
+            scores += log_z.astype(precision).dot(self._gaps.T)
 
         likelihood, by_score = self._conditional(scores)
-        by_contrast = prior.contrasts.T.dot(by_score)
-        by_tilt = by_contrast @ self._terms
+        by_contrast = self._contrasts.T.dot(by_score)
+        by_tilt = (by_contrast @ self._terms).astype(float)
         if self._normalisers:
             by_tilt += prior.contrasts.T.dot(pull_back(by_score.dot(self._gaps)))
         by_table = np.bincount(prior.scale_index.ravel(), (by_tilt * tilts).ravel(), table.size)
@@ -112,7 +117,7 @@ class SmoothDensity:
         shares = np.exp(scores, out=scores).reshape(self.prior.classes, -1, scores.shape[1])
         by_class = shares.sum(axis=1)
         own, total = by_class.take(self._own), by_class.sum(axis=0)
-        shares *= (self._is_own / own - self._weights / total)[:, None]
+        shares *= (self._is_own / own - self._row_weights / total)[:, None]
         return self._weights.dot(np.log(own / total)), scores
 
     def constrained(self, positions: np.ndarray) -> xr.Dataset:

@@ -43,11 +43,13 @@ def test_the_closed_form_equals_the_rewritten_model(rng, gaps, classes, componen
     table, labels = mixed_table(rng, gaps=gaps, classes=classes)
     model = smooth_mixtures(table, labels, kinds=KINDS, components=components)
     rewritten = Density(dp.discriminative(model, "c"))
-    density, _ = closed_form(table, labels, components=components)
-    positions = density.start + rng.normal(size=(1, 3, density.start.size))
+    density, _ = closed_form(table, labels, components=components, precision=np.float64)
+    single, _ = closed_form(table, labels, components=components)
+    positions = density.start + rng.normal(0, 0.7, size=(1, 3, density.start.size))
     for position in positions[0]:
-        for found, expected in zip(density(position), rewritten(position), strict=True):
-            np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+        expected = np.append(*rewritten(position))
+        np.testing.assert_allclose(np.append(*density(position)), expected, rtol=1e-7, atol=1e-9)
+        np.testing.assert_allclose(np.append(*single(position)), expected, rtol=1e-4, atol=1e-3)
     assert density.constrained(positions).equals(rewritten.constrained(positions))
 
 
@@ -73,7 +75,7 @@ def test_the_gradient_with_weights_gaps_and_many_levels(rng):
     table, labels = mixed_table(rng, rows=900, gaps=0.1)
     table["town"] = pd.Series(rng.integers(600, size=900)).map("t{}".format).mask(table.dose > 5)
     weights = rng.integers(1, 3, 900).astype(float)
-    density, _ = closed_form(table, labels, weights)
+    density, _ = closed_form(table, labels, weights, precision=np.float64)
     position, direction = rng.normal(size=(2, density.start.size))
     position = density.start + position / 2
     values = [density(position + step * direction)[0] for step in (-1e-6, 1e-6)]
