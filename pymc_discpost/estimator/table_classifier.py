@@ -2,12 +2,14 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 
-from pymc_discpost.compat.traces import trace_group
+from pymc_discpost.aliases import Trace
+from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import DataError
 from pymc_discpost.estimator.adapters import resolve_family
 from pymc_discpost.estimator.base import PosteriorClassifier
@@ -20,7 +22,9 @@ from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.memory import require_memory
 
 # Predictions settle long before the parameters do, so many short trajectories serve them best.
-_TARGET_ACCEPT, _MAX_DEPTH = 0.75, 5
+_TARGET_ACCEPT, _MAX_DEPTH = 0.87, 5
+# A chain that accepts less than this has run into a narrower region than it was tuned in.
+_STUCK_BELOW, _CAREFUL_TARGET = 0.55, 0.97
 _ROWS_CHECKED = 200
 _MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
 
@@ -107,7 +111,7 @@ class TableClassifier(PosteriorClassifier):
             "Use fewer draws, columns, levels, classes or components.",
             DataError,
         )
-        self.idata_ = nuts(density, rng)
+        self.idata_ = _without_stuck_chains(nuts, density, rng)
         posterior = trace_group(self.idata_, "posterior")
         self._terms = SmoothTerms.learn(training, density.prior.basis, posterior)
         self.sampling_error_ = self._sampling_error(training)
@@ -140,3 +144,19 @@ class TableClassifier(PosteriorClassifier):
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
         self.sampling_error_ = settings["sampling_error"]
         self._terms = SmoothTerms.from_groups(groups, self._training.design)
+
+
+def _without_stuck_chains(nuts: Nuts, density: SmoothDensity, rng: np.random.Generator) -> Trace:
+    """Sample, and run any chain that got stuck once more, with smaller steps."""
+    idata = nuts(density, rng)
+    acceptance = idata.sample_stats["acceptance_rate"].mean("draw").to_numpy()
+    if not len(stuck := np.flatnonzero(acceptance < _STUCK_BELOW)):
+        return idata
+    again = replace(nuts, chains=len(stuck), target_accept=_CAREFUL_TARGET)(density, rng)
+    groups = {}
+    for name in ("posterior", "sample_stats"):
+        first, second = trace_group(idata, name), trace_group(again, name)
+        assert first is not None and second is not None
+        parts = [first.drop_isel(chain=stuck), second.isel(chain=slice(len(stuck)))]
+        groups[name] = xr.concat(parts, "chain").assign_coords(chain=first["chain"])
+    return make_trace(groups)

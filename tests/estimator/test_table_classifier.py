@@ -14,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import pymc_discpost as dp
 from pymc_discpost import TableClassifier
 from pymc_discpost.estimator.gaps import GapModel
+from pymc_discpost.fitting.nuts import Nuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -177,6 +178,22 @@ def test_unlabelled_rows_are_taken_and_not_scored(table):
 def test_it_warns_when_the_chains_disagree(table):
     with pytest.warns(ConvergenceWarning, match="sampling error"):
         quick(draws=4, tune=2, chains=2).fit(*table)
+
+
+def test_a_stuck_chain_is_run_again_with_smaller_steps(table, monkeypatch):
+    sample, runs = Nuts.__call__, []
+
+    def first_chain_sticks(nuts, density, seed):
+        runs.append((nuts, sample(nuts, density, seed)))
+        runs[-1][1].sample_stats["acceptance_rate"][:] = 0.9
+        runs[0][1].sample_stats["acceptance_rate"][0] = 0.1
+        return runs[-1][1]
+
+    monkeypatch.setattr(Nuts, "__call__", first_chain_sticks)
+    kept = quick(chains=2).fit(*table).idata_.posterior["tau"]
+    (usual, first), (careful, second) = runs
+    assert careful.chains == 1 and careful.target_accept > usual.target_accept
+    np.testing.assert_array_equal(kept, [first.posterior["tau"][1], second.posterior["tau"][0]])
 
 
 @pytest.mark.slow
