@@ -14,8 +14,7 @@ from pymc_discpost.fitting.nuts import divergences
 from pymc_discpost.joint.log_shares import all_log_shares
 from pymc_discpost.joint.matrix import build_joint
 from pymc_discpost.queries.identification import prior_shares
-from pymc_discpost.rewriting.rewrite import rewrite_of
-from pymc_discpost.rows.draws import read_draws
+from pymc_discpost.rewriting.record import rewrite_of
 
 _GOOD_RHAT = 1.01
 _GOOD_ESS_PER_CHAIN = 100
@@ -102,7 +101,7 @@ def diagnose(model: pm.Model, idata: Any, *, target: str | None = None) -> Diagn
     rewrite = rewrite_of(model, target)
     analysis, table = rewrite.analysis, rewrite.table()
     table = table.take(np.unique(np.linspace(0, len(table) - 1, _MOST_ROWS, dtype=int)))
-    draws = read_draws(analysis.row, idata)
+    draws = rewrite.draws(idata)
     if len(draws.draws) < 4:
         raise DataError(f"Convergence cannot be judged from {len(draws.draws)} draw(s) a chain.")
     joint = build_joint(analysis, table, rewrite.integration)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import pymc as pm
 
 from pymc_discpost.graph.edit import free_inputs, reads
-from pymc_discpost.joint.matrix import Integration, Method, build_joint
-from pymc_discpost.rewriting.rewrite import Rewrite, known_target, read_plain, rewrite_of
-from pymc_discpost.rows.reading import covariates
+from pymc_discpost.joint.marginals.integration import Integration, Method
+from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.rewriting.record import Rewrite, known_target, read_plain, rewrite_of
 from pymc_discpost.rows.structure import RowArray
+from pymc_discpost.rows.table import Table
 
 
 class Finding(NamedTuple):
@@ -92,44 +93,49 @@ def explain(
 
 
 def _findings(rewrite: Rewrite) -> Iterator[Finding]:
-    analysis, table = rewrite.analysis, rewrite.table()
-    row, joint = analysis.row, build_joint(analysis, table, rewrite.integration)
-    target, classes = row.target, ", ".join(map(str, analysis.class_names))
-    yield Finding(
-        "target",
-        target.name,
-        f"{target.distribution.name}, {len(table)} rows",
-        f"classes {classes}",
-    )
+    table = rewrite.table()
+    joint = build_joint(rewrite.analysis, table, rewrite.integration)
+    row, removals = joint.analysis.row, joint.removals
+    target, how = row.target, f"classes {', '.join(map(str, joint.analysis.class_names))}"
+    how = how if joint.analysis.classes else f"for p(x), {removals.pop(target.name)}"
+    yield Finding("target", target.name, f"{target.distribution.name}, {len(table)} rows", how)
     for site in row.features:
-        yield Finding(
-            "feature", site.name, site.distribution.name + _cells(site), joint.paths[site.name]
-        )
-    for name in row.potentials:
+        description = site.distribution.name + _cells(site, table)
+        yield Finding("feature", site.name, description, joint.paths[site.name])
+    for name in dict.fromkeys(term.name for term in row.potentials):
         yield Finding("feature", name, "Potential", "general path")
-    for column in covariates(row):
-        yield Finding("covariate", column.name, "pm.Data" + _cells(column), "conditioned on")
-    for name, term in row.terms.items():
-        if reads(term, [row.row_number]):
-            yield Finding("covariate", f"in {name}", "plain array", "training rows only")
+    indices = set(free_inputs(lines.owner for lines in row.lines if not lines.by_mask))
+    for column in row.covariates:
+        how = "ties each line to its row" if column.value in indices else "conditioned on"
+        yield Finding("covariate", column.name, "pm.Data" + _cells(column, table), how)
+    numbers = [row.row_number, *(lines.number for lines in row.lines)]
+    for term in row.terms:
+        if reads(term.graph, numbers) or (term.lines and reads(term.lines.owner, numbers)):
+            yield Finding("covariate", f"in {term.name}", "plain array", "training rows only")
     for site in row.latents:
         yield Finding(
-            "latent", site.name, site.distribution.name + _cells(site), joint.removals[site.name]
+            "latent", site.name, site.distribution.name + _cells(site, table), removals[site.name]
         )
-    for site in row.sites:
-        if (gaps := table.gaps.get(site.value)) is not None:
-            how = joint.removals.get(site.name, "unlabelled: only their margin counts")
+    for site in [target, *row.features]:
+        if (gaps := table.gaps_of(site)).any():
+            how = removals.get(site.name, "unlabelled: only their margin counts")
             yield Finding("gaps", site.name, f"{gaps.sum()} of {gaps.size} cells", how)
-    in_conditional = set(free_inputs([joint.varying]))
-    in_margin = set(free_inputs([joint.common]))
+    cancelling = joint.inputs(margin=True) - joint.inputs(margin=False)
+    free = {rv.name for rv in rewrite.model.free_RVs}
     for name, placeholder in row.parameters.items():
-        cancels = placeholder in in_margin - in_conditional
-        how = "sampled; cancels from p(c | x)" if cancels else "sampled"
-        yield Finding("parameter", name, f"shape {placeholder.type.shape}", how)
+        if name in free:
+            how = "sampled; cancels from p(c | x)" if placeholder in cancelling else "sampled"
+            yield Finding("parameter", name, f"shape {placeholder.type.shape}", how)
+    for rv in rewrite.model.observed_RVs:
+        if rv.name not in rewrite.replaced:
+            yield Finding("prior", rv.name, "observed, but of no row", "kept")
     for name in rewrite.prior_potentials:
         yield Finding("prior", name, "Potential", "kept")
 
 
-def _cells(column: RowArray) -> str:
+def _cells(column: RowArray, table: Table) -> str:
     shape = [n for axis, n in enumerate(column.value.type.shape) if axis != column.axis or n > 1]
-    return f", {' × '.join(map(str, shape))} a row" if shape else ""
+    cells = (
+        f", {' × '.join(map(str, shape))} a {'line' if column.lines else 'row'}" if shape else ""
+    )
+    return f"{cells}, {len(table.holder(column))} lines" if column.lines else cells

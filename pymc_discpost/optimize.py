@@ -2,17 +2,20 @@
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pymc as pm
+import xarray as xr
 from scipy.optimize import minimize
 
+from pymc_discpost.aliases import Seed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import has_gradient
 from pymc_discpost.queries.probabilities import predict_proba
-from pymc_discpost.rewriting.rewrite import assemble, rewrite_of
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import rewrite_of
 
 # The search stops at each of these gradients in turn. A finite optimum has stopped moving by
 # the first; one at infinity moves as far again for each factor.
@@ -63,7 +66,7 @@ def conditional_ml(
     prior: bool = False,
     restarts: int = 4,
     max_iterations: int = 2000,
-    random_seed: Any = 0,
+    random_seed: Seed = 0,
 ) -> PointEstimate:
     """Find the parameters that maximise p(c | x, θ), by L-BFGS.
 
@@ -107,11 +110,14 @@ def conditional_ml(
         raise ModelError(f"restarts is {restarts}; use 1 or more.")
     rewrite = rewrite_of(model, target)
     rewrite = replace(rewrite, weight=float(likelihood == "joint"), tie=None, as_potential=False)
-    fitted = assemble(model, rewrite, rewrite.table())
+    table, row = rewrite.table(), rewrite.analysis.row
+    if row.total_size and row.total_size != len(table):
+        weights = np.ones(len(table)) if table.weights is None else table.weights
+        table = replace(table, weights=weights * row.total_size / len(table))
+    fitted = assemble(model, rewrite, table)
     if not has_gradient(fitted):
         raise ModelError('integration="monte_carlo" gives no gradient to climb. Use quadrature.')
-    terms = [*fitted.observed_RVs, *fitted.potentials]
-    terms = [term for term in terms if term.name not in rewrite.prior_potentials]
+    terms = [fitted[name] for name in sorted(rewrite_of(fitted).replaced)]
     density = Density(fitted, fitted.logp(None if prior else terms, jacobian=False))
 
     rng = np.random.default_rng(random_seed)
@@ -122,7 +128,7 @@ def conditional_ml(
     stages = density.constrained(np.stack(best.positions)[None])
     is_conditional_ml = likelihood == "conditional" and not prior
     at_infinity = _keeps_rising(density, best) or _has_collapsed(density, best.positions[1])
-    if is_conditional_ml and not at_infinity:
+    if is_conditional_ml and rewrite.analysis.classes and not at_infinity:
         at_infinity = best.values[1] > _CERTAIN or _log_odds_diverge(fitted, stages)
     if at_infinity:
         _warn(
@@ -182,7 +188,7 @@ def _has_collapsed(density: Density, position: np.ndarray) -> bool:
     )
 
 
-def _log_odds_diverge(model: pm.Model, stages: Any) -> bool:
+def _log_odds_diverge(model: pm.Model, stages: xr.Dataset) -> bool:
     shares = predict_proba(model, stages, keep_draws=True).to_numpy()[0]
     rough, fine = np.log(np.maximum(shares, 1e-300))
     return bool(np.any(np.abs(fine - rough) > 1 + 0.05 * np.abs(rough)))

@@ -46,7 +46,7 @@ def test_components_that_swapped_places_are_no_fault(rng):
         ("nan_features", ("gaps", "x", "6 of 28 cells", "their terms dropped")),
         ("nan_labels", ("gaps", "c", "2 of 7 cells", "unlabelled: only their margin counts")),
         ("nan_discrete_parent", ("gaps", "x1", "2 of 7 cells", "summed over 2 values")),
-        ("continuous_latent", ("latent", "z", "Normal", "integrated by normal scores, order 128")),
+        ("continuous_latent", ("latent", "z", "Normal", "integrated in closed form")),
         ("covariate_in_class_prior", ("covariate", "w", "pm.Data, 3 a row", "conditioned on")),
         ("censored", ("feature", "x", "Censored", "general path")),
         ("potential_on_parameters", ("prior", "shrink", "Potential", "kept")),

@@ -7,7 +7,8 @@ import pymc_discpost
 
 PACKAGE = Path(pymc_discpost.__file__).parent
 LAYERS = [
-    "errors aliases compat memory data",
+    "errors aliases",
+    "compat memory data",
     "tables",
     "families logistic",
     "graph",

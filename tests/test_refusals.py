@@ -30,18 +30,18 @@ PLAIN = normal(lambda mu, c: mu[c])
 
 @pytest.mark.parametrize(
     ("target", "message"),
-    [("d", "no random variable"), ("mu", "not observed"), ("x", "continuous")],
+    [("d", "no random variable"), ("mu", "not observed")],
 )
 def test_a_wrong_target(target, message):
     with pytest.raises(dp.ModelError, match=message):
         dp.discriminative(model_with(PLAIN), target)
 
 
-def test_a_target_without_finite_support():
+def test_a_target_without_finite_support_has_no_class_probabilities():
     with pm.Model() as model:
         pm.Normal("x", pm.Normal("b") * pm.Poisson("c", 1, observed=Y), 1, observed=X)
-    with pytest.raises(dp.ModelError, match=r"cannot be listed.*Truncated"):
-        dp.discriminative(model, "c")
+    with pytest.raises(dp.ModelError, match="log_predictive"):
+        dp.predict_proba(dp.discriminative(model, "c"), {"b": 1.0})
 
 
 @pytest.mark.parametrize(
@@ -107,14 +107,22 @@ def test_latents_keeps_a_variable_with_an_entry_a_row_as_a_parameter():
 @pytest.mark.parametrize(
     ("feature", "options", "message"),
     [
-        (normal(lambda mu, c: mu[c] + pm.Poisson("z", 1, shape=N)), {}, "cannot be listed"),
+        (
+            normal(
+                lambda mu, c: (
+                    mu[c] + pm.CustomDist("z", logp=lambda z: -abs(z), shape=N, dtype="int64")
+                )
+            ),
+            {},
+            "cannot be listed",
+        ),
         (normal(lambda mu, c: mu[c] + pm.VonMises("z", 0, 1, shape=N)), {}, "no inverse CDF"),
         (normal(lambda mu, c: pm.Normal("z", mu[c])), {"latents": []}, "cannot stay a global"),
         (PLAIN, {"latents": ["mu"]}, "global parameter"),
         (PLAIN, {"latents": ["z"]}, "no unobserved variable"),
         (PLAIN, {"generative_weight": 1.5}, "from 0 to 1"),
         (PLAIN, {"generative_weight": np.nan}, "from 0 to 1"),
-        (PLAIN, {"order": 1}, "2 or more"),
+        (PLAIN, {"order": 0}, "1 or more"),
         (PLAIN, {"integration": "exact"}, "quadrature"),
     ],
 )

@@ -1,53 +1,82 @@
 """Read a PyMC model as a classifier, or refuse it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pymc as pm
+from pymc.logprob.utils import ParameterValueError
 
 from pymc_discpost.analysis.class_names import class_names
 from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.analysis.leaks import refuse_leaks
 from pymc_discpost.analysis.probe import observed_value
 from pymc_discpost.analysis.row_model import one_row_model
-from pymc_discpost.analysis.variables import ModelParts, current_value, take_apart
+from pymc_discpost.analysis.variables import ModelParts, take_apart
+from pymc_discpost.compat.graphs import AnyModel
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.arrays import check_cells
-from pymc_discpost.rows.reading import training_table
+from pymc_discpost.rows.arrays import check_cells, current_value
+from pymc_discpost.rows.reading import full_name, training_table
 from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
+from pymc_discpost.rows.validity import check_table
 
 UNLABELLED = -1
+MOST_CLASSES = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A model of one row, its classes, and the rows that it held when it was read."""
+    """A model of one row, its classes, and the rows that it held when it was read.
+
+    A target that is continuous, or an unbounded count, has no `classes`. The variables and
+    Potentials named in `removed` are in the row model, and all others are prior.
+    """
 
     row: RowModel
-    classes: range
+    classes: range | None
     class_names: tuple
     table: Table
+    removed: frozenset[str]
+
+    def labels(self, table: Table) -> np.ndarray:
+        """Each row's value of the target, or NaN."""
+        target = self.row.target
+        values = table.values.get(target.value, np.zeros(len(table)))
+        return np.where(table.gaps_of(target).ravel(), np.nan, values.ravel())
 
     def label_codes(self, table: Table) -> np.ndarray:
-        """The position of each row's class, or `UNLABELLED`."""
-        target = self.row.target
-        labels = table.values[target.value].ravel()
-        unlabelled = table.gaps.get(target.value, np.zeros(len(table), bool)).ravel()
-        _check_range(target.name, labels[~unlabelled], self.classes)
-        return np.where(unlabelled, UNLABELLED, labels - self.classes.start)
+        """The position of each row's class, or `UNLABELLED`; 0 for a target without classes."""
+        labels = self.labels(table)
+        if self.classes is None:
+            return np.where(np.isnan(labels), UNLABELLED, 0)
+        _check_range(self.row.target.name, labels[~np.isnan(labels)].astype(int), self.classes)
+        return np.nan_to_num(labels - self.classes.start, nan=UNLABELLED).astype(int)
+
+    def for_table(self, table: Table) -> "Analysis":
+        """The analysis with any further classes that these rows can have, once they are valid."""
+        own, classes = finite_support(self.row.target.distribution, table.evaluate), self.classes
+        if own and classes and not (classes.start <= own.start and own.stop <= classes.stop):
+            wider = range(min(own.start, classes.start), max(own.stop, classes.stop))
+            _check_count(self.row.target.name, wider)
+            return replace(self, classes=wider, class_names=tuple(wider))
+        return self
+
+    def check(self, table: Table) -> None:
+        """Refuse rows that the model would misread."""
+        check_table(self.row, self.for_table(table).classes, table)
 
 
 def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) -> Analysis:
     """Find the role of every variable, and check that each row has a class probability."""
-    if not isinstance(model, pm.Model):
+    if not isinstance(model, AnyModel):
         raise ModelError(f"Expected a pm.Model, but got a {type(model).__name__}.")
     target = getattr(target, "name", target)
-    if target not in model.named_vars and model.name_for(str(target)) in model.named_vars:
+    if model.name_for(str(target)) in model.named_vars and target not in model.named_vars:
         target = model.name_for(target)
+    target = full_name(target, model.named_vars) or target
     parts = take_apart(model)
     _check_target(parts, target)
     named = None if latents is None else _latent_names(parts, latents)
@@ -59,18 +88,26 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
             f"A label or a code is out of range for the array that it indexes ({error}). Number "
             "the classes and levels from 0, and give each an entry in the parameters."
         ) from error
+    except (AssertionError, ParameterValueError) as error:
+        raise DataError(f"The training data fail a check of the model's own: {error}") from error
     table = training_table(row)
     classes = finite_support(row.target.distribution, table.evaluate)
-    if classes is None:
-        raise ModelError(
-            f'The target "{target}" is {row.target.distribution.name}, whose classes cannot be '
-            "listed. Use Categorical, Bernoulli, DiscreteUniform or an ordered distribution, or "
-            "bound it with pm.Truncated."
-        )
-    analysis = Analysis(row, classes, class_names(model, row, classes), table)
+    if classes is not None:
+        _check_count(target, classes)
+    names = () if classes is None else class_names(model, row, classes)
+    analysis = Analysis(row, classes, names, table, frozenset(found.pieces))
     analysis.label_codes(table)
+    analysis.check(table)
     refuse_leaks(found, row, table)
     return analysis
+
+
+def _check_count(target: str, classes: range) -> None:
+    if len(classes) > MOST_CLASSES:
+        raise ModelError(
+            f'The target "{target}" has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. '
+            "Merge some, or if it is a measurement give it a continuous or unbounded distribution."
+        )
 
 
 def _check_target(parts: ModelParts, target: str) -> None:
@@ -86,11 +123,6 @@ def _check_target(parts: ModelParts, target: str) -> None:
             f'The target "{target}" is not observed. Give it the labels, with observed=y; mask '
             "those that are unknown."
         )
-    if variable.placeholder.dtype.startswith("float"):
-        raise ModelError(
-            f'The target "{target}" is continuous, so it has no classes. Use a discrete '
-            "distribution with finite support, such as Categorical or Bernoulli."
-        )
     containers = {p: current_value(c.live) for p, c in parts.containers.items()}
     labels = observed_value(variable, Interpreter(containers))
     if labels.ndim == 0 or labels.size != len(labels) or labels.size == 0:
@@ -98,7 +130,7 @@ def _check_target(parts: ModelParts, target: str) -> None:
             f'The target "{target}" has shape {labels.shape}. It needs one label for each row, '
             "and at least one row; combine several labels into one Categorical."
         )
-    check_cells(RowArray(target, variable.placeholder, 0, None), labels, is_label=True)
+    check_cells(RowArray(name=target, value=variable.placeholder), labels, is_label=True)
 
 
 def _check_range(target: str, labels: np.ndarray, classes: range) -> None:
@@ -116,7 +148,8 @@ def _latent_names(parts: ModelParts, latents: Iterable[str]) -> set[str]:
     # Gaps are always marginalised, under whichever name they are listed.
     gaps = {f"{v.name}_unobserved" for v in parts.variables if v.observed is not None}
     listed = [latents] if isinstance(latents, str) else latents
-    names = {getattr(latent, "name", latent) for latent in listed} - gaps
+    given = {getattr(latent, "name", latent) for latent in listed}
+    names = {full_name(name, [*free, *gaps]) or name for name in given} - gaps
     if unknown := names - set(free):
         raise ModelError(
             f'latents names "{unknown.pop()}", which is no unobserved variable of the model. '

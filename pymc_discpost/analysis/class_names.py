@@ -12,7 +12,8 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.gather import Gather
 from pymc_discpost.rows.structure import RowModel
 
-_USUAL_NAMES = ("class", "classes", "cls", "label", "labels")
+# A regression has no parameter for its first class, so the families name the classes here.
+CLASS_DIM = "class"
 
 
 def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
@@ -22,12 +23,10 @@ def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
         for dim, values in model.coords.items()
         if values is not None and len(values) == len(classes)
     }
-    in_use = {dim for dims in model.named_vars_to_dims.values() for dim in dims}
     for candidates in (
         _indexed_dims(model, row, classes, own_term=True),
         _indexed_dims(model, row, classes, own_term=False),
-        _USUAL_NAMES,
-        fitting.keys() - in_use,
+        [CLASS_DIM],
     ):
         names = {fitting[dim] for dim in candidates if dim in fitting}
         if len(names) == 1:
@@ -37,7 +36,7 @@ def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
 
 def _indexed_dims(model: pm.Model, row: RowModel, classes: range, own_term: bool) -> Iterator[str]:
     value = row.target.value
-    for node in toposort([row.target.logp] if own_term else row.terms.values()):
+    for node in toposort([row.target.logp] if own_term else [term.graph for term in row.terms]):
         if not isinstance(node.op, Gather):
             continue
         base, *indices = node.inputs

@@ -2,33 +2,42 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.long_data import LineSet, as_line_index
 from pymc_discpost.analysis.normalise import Normaliser
 from pymc_discpost.analysis.probe import probe_point
-from pymc_discpost.analysis.slicer import ROW_INDEXING, RowSlicer, RowsMixed
+from pymc_discpost.analysis.slicer import RowsIndexed, RowSlicer, RowsMixed
 from pymc_discpost.analysis.terms import log_density, summands, with_own_totals
 from pymc_discpost.analysis.variables import ModelParts, ModelVariable
 from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.axes import origins
 from pymc_discpost.graph.edit import reads, used
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.ops.gather import Gather
 
 KEEP_AS_PARAMETER = (
     "If a variable with an entry for each row is meant as one global parameter, leave it out of "
     "latents=[...]."
 )
-_PAD_LONG_DATA = (
-    "For several measurements of each row, as in mu[c[subject]], make a matrix with a line for "
-    "each row, padded with NaN."
-)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Normalised cells of a log density, with an axis for the rows or else for some `lines`."""
+
+    graph: TensorVariable
+    lines: LineSet | None
 
 
 class Discovery:
-    """The state of the search; when built, `slicer` knows every row axis.
+    """The state of the search; when built, the slicers know every axis of rows or of lines.
 
     Attributes
     ----------
@@ -37,14 +46,17 @@ class Discovery:
     written, pieces
         For each per-row variable and Potential: its log density as PyMC gives it, and the
         normalised tensors that add up to that.
+    side_data
+        The observed variables that belong to no row.
     """
 
     def __init__(
         self, model: pm.Model, parts: ModelParts, target: str, latents: Collection[str] | None
     ) -> None:
-        self.parts, self.target = parts, target
+        self.parts, self.target, self._dims = parts, target, model.named_vars_to_dims
         self.probe = probe_point(parts, target)
-        self.normalise = Normaliser(model.check_bounds)
+        self.n = len(next(self.probe[v.placeholder] for v in parts.variables if v.name == target))
+        self.normalise = Normaliser(model.check_bounds, self.n)
         for length in parts.dim_lengths:
             self.normalise.freeze(length, length.get_value())
         self.containers = {
@@ -62,7 +74,6 @@ class Discovery:
         self.variables = {
             v.name: with_own_totals(v, evaluate, placeholders) for v in parts.variables
         }
-        self.n = self.values[target].type.shape[0]
         self._removable = {
             self.values[v.name]
             for v in parts.variables
@@ -70,30 +81,61 @@ class Discovery:
         }
         self.slicer = RowSlicer(self.n, self.normalise.evaluate, self._removable)
         self.slicer.inputs[self.values[target]] = 0
+        self.line_sets: list[LineSet] = []
         self.written: dict[str, TensorVariable] = {}
-        self.pieces: dict[str, list[TensorVariable]] = {}
+        self.pieces: dict[str, list[Piece]] = {}
 
         self._spread()
         # What the class never reaches is still a feature, if it is observed for each row.
         for v in self.variables.values():
-            if (v.observed is not None or v.name in (latents or ())) and v.name not in self.pieces:
-                self.slicer.inputs[self.values[v.name]] = self._axis_by_length(v, model)
+            is_listed = v.observed is not None or v.name in (latents or ())
+            if is_listed and v.name not in self.pieces and self._place_by_length(v):
                 self._spread()
-        for name, value in self.values.items():
-            if value in self.slicer.inputs and name not in self.pieces:
-                self.slicer.keep_whole(value)
+        unplaced = [v for v in self.variables.values() if v.name not in self.pieces]
+        self.side_data = [v.name for v in unplaced if v.observed is not None]
+        for slicer in self.slicers:
+            for value in {self.values[v.name] for v in unplaced} & set(slicer.inputs):
+                slicer.keep_whole(value)
+
+    @property
+    def slicers(self) -> list[RowSlicer]:
+        return [self.slicer, *(lines.slicer for lines in self.line_sets)]
+
+    @property
+    def inlined(self) -> set[str]:
+        """The Deterministics that have lost their name somewhere in the one-row graphs."""
+        return self.normalise.inlined.union(*(slicer.inlined for slicer in self.slicers))
 
     @property
     def per_row(self) -> set[Variable]:
-        """The placeholders of the per-row random variables found so far."""
-        return self._removable & set(self.slicer.inputs)
+        """The placeholders of the per-row and per-line random variables found so far."""
+        return self._removable & {value for slicer in self.slicers for value in slicer.inputs}
+
+    def place_of(self, value: Variable) -> tuple[LineSet | None, int] | None:
+        """The lines, if any, for which an input has an entry, and the axis of those or the rows."""
+        places = [(x, x.slicer.inputs[value]) for x in self.line_sets if value in x.slicer.inputs]
+        places += [(None, self.slicer.inputs[value])] if value in self.slicer.inputs else []
+        if len(places) > 1:
+            raise coupled(str(value.name), "it is tied to the rows in two ways")
+        return places[0] if places else None
+
+    def one_row(
+        self, graph: TensorVariable, lines: LineSet | None, axis: int | None = None
+    ) -> TensorVariable:
+        """A normalised graph for one row or line; its axis is traced unless it is given."""
+        if lines is not None:
+            return lines.one_line(graph, axis)
+        if axis is None:
+            return self.slicer.one_row_of(graph)
+        self.slicer.align(graph, axis)
+        return self.slicer.one_row(graph, axis)
 
     def _spread(self) -> None:
         """Trace every density that reads a per-row variable, until no more turn up."""
-        found = -1
-        while found < len(self.per_row):
-            found = len(self.per_row)
-            self.slicer.restart()
+        found = None
+        while found != (found := (len(self.per_row), len(self.line_sets))):
+            for slicer in self.slicers:
+                slicer.restart()
             for variable in self.variables.values():
                 self._trace_variable(variable)
             for name, potential in self.parts.potentials.items():
@@ -105,75 +147,117 @@ class Discovery:
         sources = {v.placeholder for v in self.variables.values() if self.values[v.name] in per_row}
         return reads(graph, sources)
 
+    def _written(self, variable: ModelVariable) -> TensorVariable:
+        if variable.name not in self.written:
+            self.written[variable.name] = log_density(variable)
+        return self.written[variable.name]
+
     def _trace_variable(self, variable: ModelVariable) -> None:
         name, value = variable.name, self.values[variable.name]
         if value not in self.per_row and not self._reads_rows(variable.rv):
             return
-        if name not in self.written:
-            self.written[name] = log_density(variable)
-        if not self._trace(name, self.written[name]):
+        if not self._trace(name, self._written(variable)):
             return
         if value not in self._removable:
             raise ModelError(
                 f'"{name}" depends on per-row variables, so it cannot stay a global parameter. '
                 "Add it to latents=[...], or leave latents out."
             )
-        if value not in self.slicer.inputs:
+        if self.place_of(value) is None:
             # It passes through an op that has no rule; the next trace tests this guess.
-            if self.n not in value.type.shape:
+            lines = self.pieces[name][0].lines
+            slicer = self.slicer if lines is None else lines.slicer
+            if slicer.n not in value.type.shape:
                 raise coupled(name, "one value of it is shared by several rows")
-            self.slicer.inputs[value] = value.type.shape.index(self.n)
+            slicer.inputs[value] = value.type.shape.index(slicer.n)
 
     def _trace(self, name: str, written: TensorVariable) -> bool:
         term, per_row = self.normalise(written), self.per_row
         if not used([term], per_row):  # It reads only their shapes.
             return False
-        self.pieces[name] = list(summands(term, per_row))
-        for piece in self.pieces[name]:
-            if not reads(piece, per_row):
+        self.pieces[name] = []
+        for graph in summands(term, per_row):
+            if not reads(graph, per_row):
                 raise ModelError(
                     f'"{name}" adds a term that belongs to no row to terms that do. Move it to a '
                     "pm.Potential of its own, which then counts as part of the prior."
                 )
             with rows_kept_apart(name):
-                if self.slicer.trace(piece) is None:
-                    raise RowsMixed("a reduction over the rows")
+                self.pieces[name].append(self._traced(graph))
         return True
 
-    def _axis_by_length(self, variable: ModelVariable, model: pm.Model) -> int:
-        shape = self.values[variable.name].type.shape
-        dims = model.named_vars_to_dims
-        row_dim = dims.get(self.target, (None,))[0]
-        if row_dim is not None and row_dim in dims.get(variable.name, ()):
-            return list(dims[variable.name]).index(row_dim)
-        if self.n in shape:
-            return shape.index(self.n)
+    def _traced(self, graph: TensorVariable) -> Piece:
+        lines = next((lines for lines in self.line_sets if lines.is_read_by(graph)), None)
+        if lines is None:
+            try:
+                axis = self.slicer.trace(graph)
+            except RowsIndexed as error:
+                if (lines := self._add_lines(error.index)) is None or not lines.is_read_by(graph):
+                    raise
+        if lines is not None:
+            lines.align_index()
+            axis = lines.slicer.trace(lines.cut(graph))
+        if axis is None:
+            raise RowsMixed("a reduction over the rows")
+        return Piece(graph, lines)
+
+    def _add_lines(self, index: TensorVariable) -> LineSet | None:
+        if (vector := as_line_index(index, set(self.values.values()))) is None:
+            return None
+        self.line_sets.append(LineSet(vector, self.slicer, self.normalise, self._removable))
+        return self.line_sets[-1]
+
+    def _place_by_length(self, variable: ModelVariable) -> bool:
+        """Give rows or lines to a variable that the class does not reach, if it has them."""
+        name, value = variable.name, self.values[variable.name]
+        shape, dims = value.type.shape, list(self._dims.get(name) or ())
+        slicers = [lines.slicer for lines in self._lines_read_by(variable)] or self.slicers
+        for slicer in slicers:
+            if shared := self._dims_along(slicer) & set(dims):
+                slicer.inputs[value] = dims.index(shared.pop())
+                return True
+        for slicer in slicers:
+            sizes = {other.type.shape[axis] for other, axis in slicer.inputs.items()}
+            for axis in (axis for axis, n in enumerate(shape) if n in sizes):
+                if dims and dims[axis] is not None and (own := self._dims_along(slicer)):
+                    if len(shape) > 1 and axis > 0:
+                        continue
+                    raise ModelError(
+                        f'"{name}" is as long as the rows, but lies along "{dims[axis]}" and not '
+                        f'"{own.pop()}". If it is a feature, give it the rows\' dim. If it is side '
+                        "data, write it as a pm.Potential of a summary, such as its mean."
+                    )
+                slicer.inputs[value] = axis
+                return True
         if variable.observed is None:
             raise ModelError(
-                f'"{variable.name}" has shape {shape}, not an entry for each of the {self.n} rows, '
-                "so it is a global parameter. Leave it out of latents=[...]."
+                f'"{name}" has shape {shape}, not an entry for each of the {self.n} rows, so it is '
+                "a global parameter. Leave it out of latents=[...]."
             )
-        raise ModelError(
-            f'"{variable.name}" is observed with shape {shape}, so it is no feature of the '
-            f'{self.n} rows of "{self.target}". If the rows were split by their labels, as in '
-            f"X[y == k], observe them together and index the parameters: mu[{self.target}]. Give "
-            "unlabelled rows a masked label. Evidence from other data belongs in a pm.Potential, "
-            "which counts as part of the prior."
-        )
+        return False
+
+    def _dims_along(self, slicer: RowSlicer) -> set[str]:
+        named = ((self._dims.get(value.name), axis) for value, axis in slicer.inputs.items())
+        return {dims[axis] for dims, axis in named if dims and dims[axis] is not None}
+
+    def _lines_read_by(self, variable: ModelVariable) -> list[LineSet]:
+        """The lines of a variable that looks up a covariate, or uses an index that is known."""
+        if not any(n > 1 for n in self.values[variable.name].type.shape):
+            return []
+        term = self.normalise(self._written(variable))
+        known = [lines for lines in self.line_sets if lines.is_read_by(term)]
+        for node in toposort([] if known else [term]):
+            for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
+                sources = origins(node.inputs[0], axis)
+                is_of_rows = any(self.slicer.inputs.get(x) == own for x, own in sources)
+                if is_of_rows and (lines := self._add_lines(index)):
+                    return [lines]
+        return known
 
     def is_fragile(self, name: str) -> bool:
         """Whether a value inside this density is not finite, at the probe point."""
         evaluate = self.normalise.evaluate
-        return not all(np.isfinite(evaluate(piece)).all() for piece in self.pieces[name])
-
-    def icdf(self, name: str) -> TensorVariable | None:
-        """The one-row inverse CDF of a variable, at its own placeholder, if PyMC has one."""
-        variable = self.variables[name]
-        try:
-            graph = pm.icdf(variable.rv, variable.placeholder, warn_rvs=False)
-            return self.slicer.one_row_of(self.normalise(graph))
-        except (NotImplementedError, RowsMixed):
-            return None
+        return not all(np.isfinite(evaluate(piece.graph)).all() for piece in self.pieces[name])
 
 
 def coupled(name: str, cause: str) -> ModelError:
@@ -191,7 +275,4 @@ def rows_kept_apart(name: str) -> Iterator[None]:
     try:
         yield
     except RowsMixed as error:
-        refusal = coupled(name, f"by {error}")
-        if str(error) == ROW_INDEXING:
-            refusal.args = (f"{refusal} {_PAD_LONG_DATA}",)
-        raise refusal from None
+        raise coupled(name, f"by {error}") from None

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat.graphs import IndexingOp, PartialObservedRV
+from pymc_discpost.compat.graphs import IndexingOp, PartialObservedRV, ScatterOp
 from pymc_discpost.errors import ModelError
 
 
@@ -30,8 +31,9 @@ def find_imputed(model: pm.Model) -> list[Imputed]:
         unobserved = model.named_vars.get(f"{joined.name}_unobserved")
         if observed not in model.observed_RVs or unobserved not in model.free_RVs:
             continue
-        assignment = joined.owner.inputs[0].owner
-        seen = assignment.inputs[-1].data
+        # The seen cells are written last. A copied model has no view on top of that.
+        steps = (step.owner for step in ancestors([joined]) if step.owner)
+        seen = next(node for node in steps if isinstance(node.op, ScatterOp)).inputs[-1].data
         values = model.rvs_to_values[observed].data
         data = np.ma.masked_array(np.zeros(seen.shape + values.shape[1:], values.dtype), True)
         data[seen] = values

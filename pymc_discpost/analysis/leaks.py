@@ -2,13 +2,12 @@
 
 import numpy as np
 from pytensor.graph.basic import Constant, Variable
-from pytensor.graph.traversal import ancestors
+from pytensor.graph.traversal import ancestors, toposort
 
 from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.graph.ops.gather import Gather
-from pymc_discpost.rows.reading import covariates
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
 
@@ -19,23 +18,39 @@ _LUCK = 0.02
 def refuse_leaks(found: Discovery, row: RowModel, table: Table) -> None:
     """Refuse any array in a density that equals the labels, or is a function of them."""
     target = row.target
-    labelled = ~table.gaps.get(target.value, np.zeros(len(table), bool)).ravel()
-    labels = table.values[target.value].ravel()[labelled]
-    columns = {c.value: f'the data "{c.name}"' for c in covariates(row)}
-    for name, term in row.terms.items():
-        suspects = [(columns[v], table.values[v]) for v in free_inputs([term]) if v in columns]
-        suspects += [("an array", array) for array in _looked_up(term, found, row)]
-        for source, array in suspects:
+    columns = {c.value: f'the data "{c.name}"' for c in row.covariates}
+    for term in row.terms:
+        level = table.by_line(term.lines)
+        labelled = ~level.gaps_of(target).ravel()
+        labels = level.values[target.value].ravel()[labelled]
+        suspects = [
+            (columns[v], level.values[v]) for v in free_inputs([term.graph]) if v in columns
+        ]
+        suspects += [("an array", array) for array in _looked_up(term.graph, found, level)]
+        # A row's lines agree with each other anyway, so only one of them is evidence.
+        owners = np.arange(len(table)) if term.lines is None else table.lines[term.lines].index
+        _, firsts, codes = np.unique(owners[labelled], return_index=True, return_inverse=True)
+        for source, array in suspects if len(labels) else ():
             cells = array[labelled].reshape(len(labels), -1)
+            cells = cells[firsts][:, (cells == cells[firsts][codes]).all(axis=0)]
             # A regression may have a covariate that happens to separate the classes.
-            is_regressor = name == target.name and cells.dtype.kind == "f"
-            if not is_regressor and _follows_labels(cells, labels):
-                raise _bypass(f'"{name}" reads {source} that repeats the labels', target.name)
+            is_regressor = term.name == target.name and not _are_codes(cells, source, row)
+            if not is_regressor and cells.size and _follows_labels(cells, labels[firsts]):
+                raise _bypass(f'"{term.name}" reads {source} that repeats the labels', target.name)
+    labelled = ~table.gaps_of(target).ravel()
+    labels = table.values[target.value].ravel()[labelled]
     for index in found.slicer.renumbered:
         if index.size == len(table) > 1 and np.array_equal(index.ravel()[labelled], labels):
             raise _bypass("A parameter is indexed by the label array", target.name)
     _refuse_likelihood_in_prior(found, row)
+    _refuse_rows_split_by_class(found, row, labels)
     _refuse_lone_target(found, row, set(columns))
+
+
+def _are_codes(cells: np.ndarray, source: str, row: RowModel) -> bool:
+    """Whether the user gave these cells as integers or booleans."""
+    named = [c.whole for c in row.containers.values() if source == f'the data "{c.name}"']
+    return not (named[0].dtype if named else cells.dtype.name).startswith("float")
 
 
 def _bypass(cause: str, target: str) -> ModelError:
@@ -45,11 +60,12 @@ def _bypass(cause: str, target: str) -> ModelError:
     )
 
 
-def _looked_up(term: Variable, found: Discovery, row: RowModel) -> list[np.ndarray]:
+def _looked_up(term: Variable, found: Discovery, level: Table) -> list[np.ndarray]:
+    numbers = {slicer.row_number for slicer in found.slicers}
     return [
-        found.normalise.evaluate(v.owner.inputs[0])
+        found.normalise.evaluate(v.owner.inputs[0])[level.values[v.owner.inputs[1]]]
         for v in ancestors([term])
-        if v.owner and isinstance(v.owner.op, Gather) and v.owner.inputs[1] is row.row_number
+        if v.owner and isinstance(v.owner.op, Gather) and v.owner.inputs[1] in numbers
     ]
 
 
@@ -77,7 +93,8 @@ def _refuse_likelihood_in_prior(found: Discovery, row: RowModel) -> None:
         if name in found.pieces or found.n == 1:
             continue
         steps = list(ancestors([found.normalise(potential)]))
-        long = [v for v in steps if found.n in getattr(v.type, "shape", ())]
+        sizes = {slicer.n for slicer in found.slicers}
+        long = [v for v in steps if sizes & set(getattr(v.type, "shape", ()))]
         has_data = any(isinstance(v, Constant) or v in row.containers for v in long)
         if has_data and not parameters & set(long) and any(reads(v, parameters) for v in long):
             raise ModelError(
@@ -87,8 +104,32 @@ def _refuse_likelihood_in_prior(found: Discovery, row: RowModel) -> None:
             )
 
 
+def _refuse_rows_split_by_class(found: Discovery, row: RowModel, labels: np.ndarray) -> None:
+    """X[y == k] is no side data: it is as long as class k, and reads that class's parameters."""
+    lookups = [x for x in toposort(t.graph for t in row.terms) if isinstance(x.op, Gather)]
+    by_class = {x.inputs[0] for x in lookups if reads(x.inputs[1], [row.target.value])}
+    classes, counts = np.unique(labels, return_counts=True)
+    shapes = {name: found.values[name].type.shape for name in found.side_data}
+    lengths = sorted(shape[0] for shape in shapes.values() if shape)
+    for name in (name for name in shapes if name in found.written):
+        entries = [
+            x.inputs[1].data.flat[0]
+            for x in toposort([found.normalise(found.written[name])])
+            if isinstance(x.op, Gather)
+            and x.inputs[0] in by_class
+            and isinstance(x.inputs[1], Constant)
+        ]
+        is_one_class = len(set(entries)) == 1 and shapes[name][0] in counts[classes == entries[0]]
+        if is_one_class or (len(counts) > 1 and lengths == sorted(counts)):
+            raise ModelError(
+                f'"{name}" looks like the rows of one class, as in X[y == k], so the rewrite cannot '
+                f"vary their class. Observe the rows together, and index the parameters: "
+                f"mu[{found.target}]. If it is side data, write it as a pm.Potential of its logp."
+            )
+
+
 def _refuse_lone_target(found: Discovery, row: RowModel, covariates: set[Variable]) -> None:
-    others = [site.name for site in row.features] + list(found.parts.potentials)
+    others = [site.name for site in row.features] + [*found.parts.potentials, *found.side_data]
     per_row = {*(site.value for site in row.sites), *covariates, row.row_number}
     has_parents = reads(row.target.logp, per_row - {row.target.value})
     if others and not has_parents and not row.target.is_parent:

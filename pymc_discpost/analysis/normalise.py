@@ -15,6 +15,7 @@ from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import All
@@ -23,6 +24,7 @@ from pytensor.tensor.special import LogSoftmax, Softmax
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.unroll import unrolled
 from pymc_discpost.compat.graphs import IndexingOp, ScatterOp, index_tuple, working_axis
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph import stability
@@ -30,6 +32,7 @@ from pymc_discpost.graph.edit import (
     constant,
     fold,
     fold_node,
+    free_inputs,
     is_filled_with,
     rebuild,
     scalar_op_name,
@@ -37,8 +40,10 @@ from pymc_discpost.graph.edit import (
     with_shape,
 )
 from pymc_discpost.graph.facts import Facts
+from pymc_discpost.graph.integers import is_integer, must_be_whole
 from pymc_discpost.graph.interpret import Interpreter, Value
 from pymc_discpost.graph.ops.gather import gather
+from pymc_discpost.graph.ops.named import Named
 from pymc_discpost.graph.shapes import folded_shape
 
 Outputs = Sequence[Variable]
@@ -53,21 +58,32 @@ class Normaliser:
         Gives the value of any normalised graph at the probe point.
     assertions
         The message and the condition of each assertion that was taken out.
+    users_messages
+        Those of the messages that are not PyMC's own.
+    inlined
+        The Deterministics whose names were taken out.
     masks
         The masks whose true cells were written out as constants, by the first of those.
     """
 
-    def __init__(self, check_bounds: bool) -> None:
+    def __init__(self, check_bounds: bool, n_rows: int) -> None:
         self.evaluate, self.facts = Interpreter(), Facts({})
-        self.check_bounds = check_bounds
+        self.check_bounds, self.n_rows = check_bounds, n_rows
         self._memo: dict[Variable, Variable] = {}
         self._random: set[Variable] = set()
         self.assertions: list[tuple[str, TensorVariable]] = []
+        self.users_messages: set[str] = set()
+        self.inlined: set[str] = set()
         self.masks: dict[Variable, TensorVariable] = {}
 
     def declare(self, variable: Variable, value: Value, *, random: bool) -> TensorVariable:
-        """Stand a placeholder of static shape in for an input, whose probe value is given."""
-        placeholder = pt.tensor(variable.name, dtype=variable.dtype, shape=np.shape(value))
+        """Stand a placeholder of static shape in for an input, whose probe value is given.
+
+        Data that happen to be integers now may be fractions later.
+        """
+        dtype = "float64" if is_integer(variable) and not random else variable.dtype
+        value = np.asarray(value, dtype)
+        placeholder = pt.tensor(variable.name, dtype=dtype, shape=value.shape)
         self._memo[variable] = placeholder
         self.evaluate.values[placeholder] = value
         if random:
@@ -82,6 +98,11 @@ class Normaliser:
         return rebuild([variable], self._memo, self.rule)[0]
 
     def rule(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        for position in must_be_whole(node, inputs, inlines=True):
+            given, dtype = inputs[position], node.inputs[position].dtype
+            inputs[position] = fold(given.astype(dtype))
+            kind = "0 or 1" if dtype == "bool" else "a whole number, not a fractional one"
+            self.assertions.append((f"it must be {kind}.", pt.eq(inputs[position], given)))
         results = _translate(node.op, node, inputs, self) if inputs else node.outputs
         if not isinstance(node.op, Alloc | AllocEmpty):
             results = [fold_node([result])[0] for result in results]
@@ -103,6 +124,9 @@ class Normaliser:
                 "rows are coupled. Index the parameters instead, as in mu[c], or use "
                 "pm.math.switch."
             )
+        for data in free_inputs([variable]):
+            is_same = pt.all(pt.eq(data, self.evaluate(data)))
+            self.assertions.append(("it decides a shape, so it cannot change.", is_same))
         return self.evaluate(variable)
 
     def positions(self, mask: TensorVariable) -> list[TensorVariable]:
@@ -169,7 +193,9 @@ def _check(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) 
     if isinstance(op, CheckParameterValue) and op.can_be_replaced_by_ninf:
         checks = conditions if normaliser.check_bounds else []
         return [_checked(expression, checks, normaliser.facts)]
-    normaliser.assertions += [(op.msg, condition) for condition in _conjuncts(conditions)]
+    normaliser.assertions += [(op.msg, x) for x in _conjuncts(conditions) if free_inputs([x])]
+    if not isinstance(op, CheckParameterValue):
+        normaliser.users_messages.add(op.msg)
     return [expression]
 
 
@@ -222,6 +248,21 @@ def _inner_graph(op: Op, node: Apply, inputs: list[Variable], normaliser: Normal
         return [stability.logsumexp(inputs[0], op.axis)]
     memo = dict(zip(op.inner_inputs, inputs, strict=True))
     return rebuild(op.inner_outputs, memo, normaliser.rule)
+
+
+@_translate.register(Scan)
+def _scan(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    steps = unrolled(node, inputs, partial(rebuild, rule=normaliser.rule))
+    return steps or op.make_node(*inputs).outputs
+
+
+@_translate.register(Named)
+def _name(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    """One that may have the rows cannot be read whole, and its name would only be in the way."""
+    if any(n % normaliser.n_rows == 0 for n in inputs[0].type.shape) or not free_inputs(inputs):
+        normaliser.inlined.add(op.variable)
+        return inputs
+    return [op(*inputs)]
 
 
 def as_check(node: Apply) -> tuple[TensorVariable, TensorVariable] | None:

@@ -3,8 +3,6 @@
 It must be random: at the usual initial point all classes look alike, and faults go unseen.
 """
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -12,19 +10,21 @@ import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.tensor.elemwise import DimShuffle
 
-from pymc_discpost.analysis.variables import ModelParts, ModelVariable, before_casts, current_value
+from pymc_discpost.analysis.variables import ModelParts, ModelVariable
 from pymc_discpost.compat.graphs import support_point
+from pymc_discpost.graph.edit import before_casts
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.arrays import current_value, fill_gaps, gaps_in
 
 _JITTER = 0.3
 # Above this many cells, arrays are known by their shape alone.
 LARGEST_PROBE = 20_000_000
 
 
-def probe_point(parts: ModelParts, target: str) -> dict[Variable, Any]:
+def probe_point(parts: ModelParts, target: str) -> dict[Variable, np.ndarray]:
     """A value for each placeholder: the data, random labels, and random parameters."""
     rng = np.random.default_rng(0)
-    values = {p: current_value(c.live) for p, c in parts.containers.items()}
+    values = {p: _without_gaps(current_value(c.live), p.dtype) for p, c in parts.containers.items()}
     evaluate = Interpreter(values)
     for variable in parts.variables:
         if variable.observed is None:
@@ -38,11 +38,8 @@ def probe_point(parts: ModelParts, target: str) -> dict[Variable, Any]:
     return values
 
 
-def gaps_in(values: np.ndarray) -> np.ndarray:
-    """Where data is missing. `pm.set_data` stores NaN in an integer array as its minimum."""
-    if values.dtype in (np.int32, np.int64):
-        return np.ma.getmaskarray(values) | (np.ma.getdata(values) == np.iinfo(values.dtype).min)
-    return np.ma.getmaskarray(values) | np.isnan(np.ma.getdata(values))
+def _without_gaps(data: np.ndarray, dtype: str) -> np.ndarray:
+    return fill_gaps(np.atleast_1d(data), dtype)[0].reshape(data.shape)
 
 
 def observed_value(variable: ModelVariable, evaluate: Interpreter) -> np.ndarray:
@@ -71,9 +68,11 @@ def _within_classes(target: ModelVariable, labels: np.ndarray, evaluate: Interpr
     return labels % 2 if isinstance(node.op, pm.Bernoulli) else labels
 
 
-def _random_value(variable: ModelVariable, evaluate: Interpreter, rng: np.random.Generator) -> Any:
+def _random_value(
+    variable: ModelVariable, evaluate: Interpreter, rng: np.random.Generator
+) -> np.ndarray:
     rv, transform = variable.rv, variable.transform
-    is_discrete = not rv.dtype.startswith("float")
+    is_discrete = not variable.placeholder.dtype.startswith("float")
     if is_discrete or transform is None:
         try:
             draw = evaluate(rv)

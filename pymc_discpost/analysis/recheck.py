@@ -1,18 +1,20 @@
 """A numeric second opinion on the analysis, at random labels and parameters."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from pymc.logprob.utils import ParameterValueError
 from pytensor.graph.basic import Variable
-from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.discover import Discovery, coupled
-from pymc_discpost.analysis.slicer import rows_first
+from pymc_discpost.analysis.slicer import RowSlicer
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch, stack_of
-from pymc_discpost.graph.edit import free_inputs
+from pymc_discpost.graph.axes import rows_first
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.structure import Lines, RowArray, Term
+from pymc_discpost.rows.table import Table
 
 # Loose enough for single precision.
 _TOLERANCE = 1e-3
@@ -20,33 +22,39 @@ _TOLERANCE = 1e-3
 _SATURATED = -7.0
 
 
-def check_at_probe(
-    found: Discovery, terms: dict[str, TensorVariable], one_row: dict[Variable, Variable]
-) -> None:
+def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, RowArray]) -> None:
     """The normal form must equal the model as written, and the rows must add up to it."""
-    slicer, whole = found.slicer, found.normalise.evaluate
-    arrays = {slicer.row_number: np.arange(found.n)}
-    for placeholder, value in one_row.items():
-        axis = slicer.inputs[placeholder]
-        arrays[value] = rows_first(whole(placeholder), axis, value.type.shape[axis])
-    stacks = {value: stack_of(value) for value in arrays}
-    shared = {leaf: whole(leaf) for leaf in free_inputs(terms.values()) if leaf not in arrays}
-    by_row = Interpreter(shared | {stacks[value]: array for value, array in arrays.items()})
+    whole, table = found.normalise.evaluate, _probe_table(found, arrays)
     as_written = Interpreter(found.probe)
-    for name, term in terms.items():
+    for name, pieces in found.pieces.items():
         with suppress(ParameterValueError):
             written = found.written[name]
             _check_normal_form(name, as_written(written), whole(found.normalise(written)))
-        expected = sum(np.sum(whole(piece)) for piece in found.pieces[name])
+        expected = sum(np.sum(whole(piece.graph)) for piece in pieces)
         if np.isfinite(expected):
-            cells = by_row(batch(term, stacks))
-            cells = np.broadcast_to(cells, (found.n, *cells.shape[1:]))
-            if (
-                not abs(cells.sum() - expected)
-                <= _TOLERANCE
-                + np.finfo(np.result_type(cells, np.float32)).eps ** 0.5 * np.abs(cells).sum()
-            ):
+            own = [table.by_line(x.lines).evaluate(x.graph) for x in terms if x.name == name]
+            cells = np.concatenate([np.ravel(each) for each in own])
+            rounding = np.finfo(np.result_type(cells, np.float32)).eps ** 0.5 * np.abs(cells).sum()
+            if not abs(cells.sum() - expected) <= _TOLERANCE + rounding:
                 raise coupled(name, "its density is not the sum of its rows' densities")
+
+
+def _probe_table(found: Discovery, arrays: dict[Variable, RowArray]) -> Table:
+    whole = found.normalise.evaluate
+
+    def level(lines: Lines | None, slicer: RowSlicer, index: np.ndarray) -> Table:
+        values = {
+            array.value: rows_first(whole(x), array.axis, array.value.type.shape[array.axis])
+            for x, array in arrays.items()
+            if array.lines is lines
+        }
+        return Table(pd.Index(index), values | {slicer.row_number: np.arange(slicer.n)})
+
+    return replace(
+        level(None, found.slicer, np.arange(found.n)),
+        settings={x: whole(x) for x in [*found.values.values(), *found.containers]},
+        lines={x.lines: level(x.lines, x.slicer, x.owners % found.n) for x in found.line_sets},
+    )
 
 
 def _check_normal_form(name: str, written: np.ndarray, normal: np.ndarray) -> None:

@@ -1,151 +1,209 @@
 """Cut a model down to the model of one row."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.axis_names import name_axes
 from pymc_discpost.analysis.discover import KEEP_AS_PARAMETER, Discovery, coupled, rows_kept_apart
+from pymc_discpost.analysis.long_data import LineSet
 from pymc_discpost.analysis.probe import LARGEST_PROBE
 from pymc_discpost.analysis.recheck import check_at_probe
+from pymc_discpost.analysis.sites import SiteReader, event_ndim
 from pymc_discpost.analysis.slicer import RowsMixed
-from pymc_discpost.analysis.variables import before_casts
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import free_inputs, reads
+from pymc_discpost.graph.edit import before_casts, constant, fold, free_inputs, reads, substitute
 from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.structure import Distribution, RowArray, RowModel, Site
+from pymc_discpost.graph.ops.named import named_in
+from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Site, Term
 
 
 def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | None) -> RowModel:
     """Slice every per-row density, and check the result against the model as written."""
-    slicer, whole = found.slicer, found.values
-    terms = {name: _one_row_term(found, name) for name in found.pieces}
-    values = {
-        name: slicer.one_row(whole[name], slicer.inputs[whole[name]])
-        for name in found.variables
-        if name in terms
-    }
-    parameters = {name: value for name, value in whole.items() if name not in values}
+    lines = [each.lines for each in found.line_sets]
+    terms = [term for name in found.pieces for term in _terms(found, name)]
+    names = [name for name in found.variables if name in found.pieces]
+    parameters = {name: value for name, value in found.values.items() if name not in names}
+    sources = {name: _source(found, name) for name in names}
+    checks = list(_assertions(found))
+    axes = _axes(model, found, names, parameters.values())
+    wholes = [*(found.values[name] for name in names), *filter(found.place_of, found.containers)]
+    arrays = {whole: _row_array(found, whole, axes[whole]) for whole in wholes}
+    values = {name: arrays[found.values[name]].value for name in names}
     if latents is None:
         _refuse_ambiguous_latents(model, found, terms, values)
 
-    sources = {name: _source(found, name) for name in values}
-    data_columns = {
-        placeholder: RowArray(
-            container.name or "an unnamed array",
-            slicer.one_row(placeholder, slicer.inputs[placeholder]),
-            slicer.inputs[placeholder],
-            _headers(model, container.name, slicer.inputs[placeholder]),
-        )
-        for placeholder, container in found.containers.items()
-        if placeholder in slicer.inputs
-    }
-    one_row = {whole[name]: value for name, value in values.items()}
-    one_row |= {placeholder: column.value for placeholder, column in data_columns.items()}
-    known = {*one_row.values(), *parameters.values(), *found.containers, slicer.row_number}
+    numbers = [slicer.row_number for slicer in found.slicers]
+    data = {*(array.value for array in arrays.values()), *found.containers, *numbers}
+    known = data | set(parameters.values())
+    for term in terms:
+        if not known.issuperset(free_inputs([term.graph])):
+            raise coupled(term.name, "it reads all the rows at once, or draws random numbers")
     can_probe = all(np.size(value) <= LARGEST_PROBE for value in found.probe.values())
-    for name, term in terms.items():
-        if not known.issuperset(free_inputs([term])):
-            raise coupled(name, "it reads all the rows at once, or draws random numbers")
     if can_probe:
-        check_at_probe(found, terms, one_row)
+        check_at_probe(found, terms, arrays)
 
-    for name in reversed(list(values)):  # A latent that nothing reads sums to one.
+    for name in reversed(names):  # A latent that nothing reads sums to one.
         if sources[name] is None and not _is_parent(name, values[name], terms):
-            del terms[name], values[name]
+            terms, _ = [term for term in terms if term.name != name], values.pop(name)
 
-    def guarded(name: str) -> TensorVariable:
-        unknowns = {*parameters.values(), *values.values()} - {values.get(name)}
-        return guard(terms[name], values.get(name), unknowns, can_probe and found.is_fragile(name))
+    def guarded(term: Term) -> TensorVariable:
+        own, is_fragile = values.get(term.name), can_probe and found.is_fragile(term.name)
+        return guard(term.graph, own, {*parameters.values(), *values.values()} - {own}, is_fragile)
 
     sites = {}
     for name, value in values.items():
-        axis, is_parent = slicer.inputs[whole[name]], _is_parent(name, value, terms)
-        sites[name] = Site(
-            name=name,
-            value=value,
-            axis=axis,
-            headers=_headers(model, name, axis),
-            logp=guarded(name),
-            distribution=_distribution(found, found.variables[name].rv, known),
-            icdf=found.icdf(name) if is_parent and value.dtype.startswith("float") else None,
-            observed=sources[name],
-            is_parent=is_parent,
-        )
-    return RowModel(
+        [term], array = [x for x in terms if x.name == name], arrays[found.values[name]]
+        reader = SiteReader(found, found.variables[name], found.pieces[name][0].lines, known)
+        is_parent, is_real = _is_parent(name, value, terms), value.dtype.startswith("float")
+        ndim = event_ndim(found, name, term.graph, value)
+        with rows_kept_apart(name):
+            sites[name] = Site(
+                **vars(array),
+                logp=guarded(term),
+                distribution=reader.distribution(),
+                observed=sources[name],
+                is_parent=is_parent,
+                event_ndim=ndim,
+                icdf=reader.icdf() if is_parent and is_real else None,
+                unconstrained=reader.unconstrained(array.axis) if is_real else None,
+            )
+    potentials = [replace(term, graph=guarded(term)) for term in terms if term.name not in sites]
+    unknown = {*parameters.values(), *(x.value for x in sites.values() if x.observed is None)}
+    unknown.add(sites[found.target].value)
+    checks = [check for check in checks if known.issuperset(free_inputs([check.graph]))]
+    # What an assertion says of a parameter or a latent rules its other values out.
+    potentials += [
+        Term("an assertion", pt.switch(check.graph, 0.0, -np.inf), check.lines)
+        for check in checks
+        if reads(check.graph, unknown) and check.name in found.normalise.users_messages
+    ]
+    row = RowModel(
         target=sites[found.target],
         sites=list(sites.values()),
-        potentials={name: guarded(name) for name in terms if name not in sites},
+        potentials=potentials,
+        assertions=[check for check in checks if not reads(check.graph, unknown)],
         parameters=parameters,
-        data_columns=data_columns,
-        containers=found.containers,
-        row_number=slicer.row_number,
+        data_columns={whole: arrays[whole] for whole in found.containers if whole in arrays},
+        containers={
+            x: replace(container, axes=axes[x]) for x, container in found.containers.items()
+        },
+        lines=lines,
+        row_number=found.slicer.row_number,
         n_rows=found.n,
         total_size=_total_size(found, list(sites.values())),
         facts=found.normalise.facts,
+        inlined=frozenset(named_in(found.written[name] for name in found.pieces).values()),
         probe={value: found.normalise.evaluate(value) for value in parameters.values()},
+    )
+    row = _with_fixed_statistics(row, found)
+    kept = named_in(term.graph for term in row.terms).values()
+    return replace(row, inlined=row.inlined - (set(kept) - found.inlined))
+
+
+def _terms(found: Discovery, name: str) -> Iterator[Term]:
+    """One term for the rows, and one for each set of lines, that this density has cells for."""
+    sets = list(dict.fromkeys(piece.lines for piece in found.pieces[name]))
+    if name in found.values and sets != [_place(found, found.values[name])[0]]:
+        raise coupled(name, "its values and its density are tied to the rows in different ways")
+    for lines in sets:
+        with rows_kept_apart(name):
+            own = [found.one_row(x.graph, lines) for x in found.pieces[name] if x.lines is lines]
+        graph = own[0] if len(own) == 1 else pt.add(*(piece.sum() for piece in own))
+        yield Term(name, graph, lines and lines.lines)
+
+
+def _place(found: Discovery, whole: Variable) -> tuple[LineSet | None, int]:
+    place = found.place_of(whole)
+    assert place is not None
+    return place
+
+
+def _row_array(found: Discovery, whole: Variable, axes: tuple[Axis, ...]) -> RowArray:
+    lines, axis = _place(found, whole)
+    value = (found.slicer if lines is None else lines.slicer).one_row(whole, axis)
+    name = found.containers[whole].name if whole in found.containers else whole.name
+    return RowArray(
+        name=name or "an unnamed array",
+        value=value,
+        axis=axis,
+        axes=axes,
+        lines=lines and lines.lines,
     )
 
 
-def _one_row_term(found: Discovery, name: str) -> TensorVariable:
-    with rows_kept_apart(name):
-        pieces = [found.slicer.one_row_of(piece) for piece in found.pieces[name]]
-    return pieces[0] if len(pieces) == 1 else pt.add(*(piece.sum() for piece in pieces))
+def _is_parent(name: str, value: Variable, terms: list[Term]) -> bool:
+    return any(reads(term.graph, [value]) for term in terms if term.name != name)
 
 
-def _is_parent(name: str, value: Variable, terms: dict[str, TensorVariable]) -> bool:
-    return any(reads(term, [value]) for other, term in terms.items() if other != name)
-
-
-def _source(found: Discovery, name: str) -> Any:
+def _source(found: Discovery, name: str) -> Cells | TensorVariable | None:
     """A variable's observed data: an array, or a one-row graph of containers."""
     observed = found.variables[name].observed
     if not isinstance(observed, Variable):
         return observed
     if not free_inputs([observed]):
         return Interpreter()(before_casts(observed))
-    source, axis = found.normalise(before_casts(observed)), found.slicer.inputs[found.values[name]]
     with rows_kept_apart(name):
-        found.slicer.align(source, axis)
-        return found.slicer.one_row(source, axis)
-
-
-def _headers(model: pm.Model, name: str | None, axis: int) -> tuple | None:
-    dims = model.named_vars_to_dims.get(name, ())
-    return model.coords.get(dims[1 - axis]) if len(dims) == 2 else None
-
-
-def _distribution(found: Discovery, rv: TensorVariable, known: set[Variable]) -> Distribution:
-    node = rv.owner
-    operands = [operand for operand in node.inputs if isinstance(operand.type, TensorType)]
-    with suppress(AttributeError, NotImplementedError, TypeError, ValueError):
-        operands = list(node.op.dist_params(node))
-    inner = [x for x in operands if x.owner and isinstance(x.owner.op, MeasurableOp)]
-    components = tuple(_distribution(found, x, known) for x in inner)
-    try:
-        parameters = tuple(
-            found.slicer.one_row_of(found.normalise(x)) for x in operands if x not in inner
+        return found.one_row(
+            found.normalise(before_casts(observed)), *_place(found, found.values[name])
         )
-    except (RowsMixed, ModelError):
-        return Distribution(None)
-    if not known.issuperset(free_inputs(parameters)):
-        return Distribution(None)
-    return Distribution(node.op, parameters, components)
+
+
+def _assertions(found: Discovery) -> Iterator[Term]:
+    for message, condition in list(found.normalise.assertions):
+        of_lines = (
+            x
+            for x in found.line_sets
+            if x.is_read_by(condition) or reads(condition, x.slicer.inputs)
+        )
+        lines = next(of_lines, None)
+        with suppress(RowsMixed):
+            yield Term(message, found.one_row(condition, lines), lines and lines.lines)
+
+
+def _axes(
+    model: pm.Model, found: Discovery, names: list[str], parameters: Collection[Variable]
+) -> dict[Variable, tuple[Axis, ...]]:
+    observed = {found.values[name]: found.variables[name].observed for name in names}
+    sources = {
+        value: found.normalise(before_casts(data))
+        for value, data in observed.items()
+        if isinstance(data, Variable) and free_inputs([data])
+    }
+    graphs = [piece.graph for pieces in found.pieces.values() for piece in pieces]
+    return name_axes(model, [*observed, *found.containers], parameters, graphs, sources)
+
+
+def _with_fixed_statistics(row: RowModel, found: Discovery) -> RowModel:
+    """What is computed from all the rows of a container, such as its mean, stays as it is now."""
+    wholes = {x: constant(found.normalise.evaluate(x), x.dtype) for x in row.data_columns}
+
+    def fixed(graph: TensorVariable) -> TensorVariable:
+        return fold(substitute(graph, wholes)) if reads(graph, wholes) else graph
+
+    row = row.edited(fixed)
+    sites = [
+        replace(site, observed=fixed(site.observed))
+        if isinstance(site.observed, Variable)
+        else site
+        for site in row.sites
+    ]
+    checks = [replace(check, graph=fixed(check.graph)) for check in row.assertions]
+    return replace(row.with_sites(sites), assertions=[x for x in checks if free_inputs([x.graph])])
 
 
 def _refuse_ambiguous_latents(
     model: pm.Model,
     found: Discovery,
-    terms: dict[str, TensorVariable],
+    terms: list[Term],
     values: dict[str, TensorVariable],
 ) -> None:
     for tensor, _ in found.slicer.fixed:
@@ -158,7 +216,8 @@ def _refuse_ambiguous_latents(
     row_dim = model.named_vars_to_dims.get(found.target, (object(),))[0]
     for name, value in values.items():
         others = set(values.values()) - {value}
-        is_per_row = row_dim in model.named_vars_to_dims.get(name, ()) or reads(terms[name], others)
+        own = next(term.graph for term in terms if term.name == name)
+        is_per_row = row_dim in model.named_vars_to_dims.get(name, ()) or reads(own, others)
         if found.variables[name].observed is None and not is_per_row:
             raise ModelError(
                 f'With a single row, "{name}" could be a per-row latent or a global parameter. '

@@ -6,7 +6,6 @@ row into that axis, it keeps those cells.) So nearly every op applies to it unch
 
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,32 +13,29 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc
 from pytensor.tensor.shape import Reshape, SpecifyShape
-from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.normalise import as_check
-from pymc_discpost.graph.axes import Links, follow, has_links, links
-from pymc_discpost.graph.edit import constant, lengths, with_shape
+from pymc_discpost.analysis.untraced import for_one_row, tested_axes
+from pymc_discpost.graph.axes import Links, follow, has_links, links, rows_first
+from pymc_discpost.graph.edit import constant, free_inputs, with_shape
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.gather import Gather, gather, identity_index
+from pymc_discpost.graph.ops.named import Named
 
 ROW_INDEXING = "indexing along the rows"
-_ROWS_TRIED_ON_UNKNOWN_OPS = 20
 
 
 class RowsMixed(Exception):
     """An op makes one row depend on another."""
 
 
-def rows_first(array: Any, axis: int, block: int) -> Any:
-    """An array or tensor as a stack of one-row arrays, each with `block` cells along `axis`."""
-    symbolic = isinstance(array, Variable)
-    library = pt if symbolic else np
-    if block == 1:
-        return library.expand_dims(library.moveaxis(array, axis, 0), axis + 1)
-    shape = lengths(array) if symbolic else list(array.shape)
-    shape[axis : axis + 1] = [shape[axis] // block, block]
-    return library.moveaxis(array.reshape(shape), axis, 0)
+class RowsIndexed(RowsMixed):
+    """An index picks among the rows, as it does in long data."""
+
+    def __init__(self, index: TensorVariable) -> None:
+        super().__init__(ROW_INDEXING)
+        self.index = index
 
 
 class RowSlicer:
@@ -54,6 +50,8 @@ class RowSlicer:
         one-row form looks up `row_number`, so it exists for the training rows alone.
     renumbered
         Index arrays, standing alone, that were read as "each row's own entry".
+    inlined
+        The Deterministics that were sliced.
     """
 
     def __init__(self, n: int, evaluate: Interpreter, random: Collection[Variable]) -> None:
@@ -61,6 +59,7 @@ class RowSlicer:
         self.inputs: dict[Variable, int] = {}
         self.fixed: list[tuple[TensorVariable, int]] = []
         self.renumbered: list[np.ndarray] = []
+        self.inlined: set[str] = set()
         self.row_number = pt.lscalar("row_number")
         self._evaluate, self._random = evaluate, random
         self._varying: dict[Variable, int] = {}
@@ -93,10 +92,17 @@ class RowSlicer:
         if has_links(node.op):
             followed = follow(node, known, self.n)
             if followed is None:
+                if (
+                    isinstance(node.op, Gather)
+                    and known.get(node.inputs[0], node.nin) < node.nin - 1
+                ):
+                    raise RowsIndexed(node.inputs[1 + known[node.inputs[0]]])
                 raise RowsMixed(_describe(node))
             axes, found = dict.fromkeys(node.outputs, followed[0]), followed[1]
+        elif (tested := tested_axes(node, known, self.n, self._evaluate)) is not None:
+            axes, found = tested
         else:
-            axes, found = self._try_unknown_op(node, known)
+            raise RowsMixed(_describe(node))
         for output, axis in axes.items():
             known[output] = axis
             self._links[output, axis] = found
@@ -110,7 +116,11 @@ class RowSlicer:
             return
         node = variable.owner
         self._aligned.setdefault(variable, axis)
-        found = self._links[variable, axis] = links(node, axis, self.n) if node else None
+        found = links(node, axis, self.n) if node and has_links(node.op) else None
+        if node and not has_links(node.op) and len(node.outputs) == 1 and free_inputs([variable]):
+            tested = tested_axes(node, {}, self.n, self._evaluate)
+            found = tested[1] if tested and tested[0][variable] == axis else None
+        self._links[variable, axis] = found
         if node is None and not isinstance(variable, Constant):
             if self.inputs.setdefault(variable, axis) != axis:
                 raise RowsMixed(f'"{variable.name}", used along two axes')
@@ -121,9 +131,8 @@ class RowSlicer:
 
     def keep_whole(self, variable: Variable) -> None:
         """Treat an input with a row axis as one parameter, of which each row reads its entry."""
-        self._sliced[variable, self.inputs[variable]] = self._look_up(
-            variable, self.inputs[variable]
-        )
+        axis = self.inputs[variable]
+        self._sliced[variable, axis] = self._look_up(variable, axis)
 
     def one_row_of(self, variable: Variable) -> TensorVariable:
         """The one-row form of something built from traced tensors; itself if it has no rows."""
@@ -166,7 +175,9 @@ class RowSlicer:
             return inputs[0].reshape(shape)
         if isinstance(node.op, Alloc):
             return pt.alloc(inputs[0], *shape)
-        if isinstance(node.op, SpecifyShape):
+        if isinstance(node.op, Named):
+            self.inlined.add(node.op.variable)
+        if isinstance(node.op, SpecifyShape | Named):
             return inputs[0]
         if isinstance(node.op, Gather) and axis < inputs[1].ndim:
             own = identity_index(node, axis, self.n)
@@ -177,7 +188,7 @@ class RowSlicer:
                 inputs[1 + own] = constant(index.take(range(shape[axis]), axis))
         if has_links(node.op):
             return with_shape(node.op.make_node(*inputs).outputs[variable.index], shape)
-        return self._apply_unknown_op(variable, axis, inputs, found)
+        return for_one_row(variable, axis, inputs, found, self._evaluate)
 
     def _one_row_shape(self, variable: Variable, axis: int) -> tuple[int, ...]:
         shape = list(variable.type.shape)
@@ -190,52 +201,6 @@ class RowSlicer:
         self.fixed.append((variable, axis))
         block = variable.type.shape[axis] // self.n
         return gather(rows_first(variable, axis, block), self.row_number)
-
-    def _try_unknown_op(
-        self, node: Apply, known: dict[Variable, int]
-    ) -> tuple[dict[Variable, int], Links]:
-        """Guess the axes of an op that has no rule, and test the guess on the probe values."""
-        found = [known.get(v, next(iter(self._row_sized(v)), None)) for v in node.inputs]
-        values = [self._evaluate(operand) for operand in node.inputs]
-        axes = {output: self._row_sized(output) for output in node.outputs}
-        for row in np.linspace(0, self.n - 1, min(self.n, _ROWS_TRIED_ON_UNKNOWN_OPS), dtype=int):
-            repeated = {
-                operand: np.concatenate([np.split(value, self.n, source)[row]] * self.n, source)
-                if source is not None
-                else value
-                for operand, value, source in zip(node.inputs, values, found, strict=True)
-            }
-            alone = Interpreter(repeated)
-            for output, candidates in axes.items():
-                axes[output] = [
-                    axis
-                    for axis in candidates
-                    if np.shape(alone(output)) == np.shape(self._evaluate(output))
-                    and np.allclose(
-                        alone(output), self._evaluate(output).take([row], axis), equal_nan=True
-                    )
-                ]
-        if not all(axes.values()):
-            raise RowsMixed(_describe(node))
-        return {output: candidates[0] for output, candidates in axes.items()}, found
-
-    def _row_sized(self, variable: Variable) -> list[int]:
-        if not isinstance(variable.type, TensorType):
-            return []
-        return [a for a, n in enumerate(np.shape(self._evaluate(variable))) if n == self.n]
-
-    def _apply_unknown_op(
-        self, variable: Variable, axis: int, inputs: list[Variable], found: Links
-    ) -> TensorVariable:
-        node = variable.owner
-        # Its inner shapes may be tied to the number of rows, so it gets that many copies.
-        copies = [
-            operand if source is None else pt.concatenate([operand] * self.n, axis=source)
-            for operand, source in zip(inputs, found, strict=True)
-        ]
-        result = node.op.make_node(*copies).outputs[variable.index]
-        result = with_shape(result, np.shape(self._evaluate(variable)))
-        return result[(slice(None),) * axis + (slice(1),)]
 
 
 class _OnlyACheck(Exception):

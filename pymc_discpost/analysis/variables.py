@@ -1,14 +1,14 @@
 """A model's variables, cut apart: each depends on placeholders for its parents and its data."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+import scipy.sparse
+from pymc.logprob.transforms import Transform
 from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.basic import Variable
-from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
@@ -16,8 +16,11 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.analysis.imputation import find_imputed
 from pymc_discpost.compat.graphs import MinibatchOp, MinibatchRandomVariable
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import clone, reapply, rebuild, scalar_op_name
+from pymc_discpost.graph.dims import has_dims, like, lowered
+from pymc_discpost.graph.edit import before_casts, reapply, rebuild
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.ops.named import Named
+from pymc_discpost.rows.structure import Cells, Container
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,22 +30,9 @@ class ModelVariable:
     name: str
     placeholder: TensorVariable
     rv: TensorVariable
-    observed: Any
-    transform: Any
+    observed: Cells | TensorVariable | None
+    transform: Transform | None
     total_size: tuple | None
-
-
-@dataclass(frozen=True, eq=False)
-class Container:
-    """Data that can change: `pm.Data`, or a `pm.Minibatch`, of which `whole` is every row."""
-
-    name: str | None
-    live: Variable
-    whole: Variable
-
-    @property
-    def is_minibatch(self) -> bool:
-        return self.live is not self.whole
 
 
 @dataclass(frozen=True)
@@ -53,24 +43,6 @@ class ModelParts:
     potentials: dict[str, TensorVariable]
     containers: dict[TensorVariable, Container]
     dim_lengths: list[Variable]
-
-
-def as_plain_tensor(variable: Variable) -> TensorVariable:
-    """A variable of `pymc.dims` as an ordinary tensor; any other unchanged."""
-    return variable.values if hasattr(variable.type, "dims") else variable
-
-
-def current_value(data: Variable) -> np.ndarray:
-    """What a container holds now."""
-    return np.asarray(Interpreter()(lowered(data)))
-
-
-def lowered(variable: Variable) -> TensorVariable:
-    """The graph without the ops of `pymc.dims`, on the same inputs."""
-    if not any(hasattr(v.type, "dims") for v in ancestors([variable])):
-        return variable
-    [copy] = rebuild([as_plain_tensor(variable)], {}, clone)
-    return rewrite_graph(copy, include=("lower_xtensor",), clone=False)
 
 
 def take_apart(model: pm.Model) -> ModelParts:
@@ -87,8 +59,14 @@ def take_apart(model: pm.Model) -> ModelParts:
     placeholders = {v: _placeholder(v) for v in [*written, *found]}
     memo = {v: like(v, placeholder) for v, placeholder in placeholders.items()}
 
+    names = {v: v.name for v in model.deterministics if isinstance(v.type, TensorType)}
+
+    def keep_names(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        pairs = zip(node.outputs, reapply(node, inputs), strict=True)
+        return [Named(names[old])(new) if old in names else new for old, new in pairs]
+
     def cut(variable: Variable) -> TensorVariable:
-        return lowered(rebuild([variable], memo, reapply)[0])
+        return lowered(rebuild([variable], memo, keep_names)[0])
 
     variables = []
     for node in toposort(written):
@@ -98,12 +76,11 @@ def take_apart(model: pm.Model) -> ModelParts:
             if isinstance(rv.owner.op, MinibatchRandomVariable):
                 rv, *sizes = rv.owner.inputs
                 total_size = tuple(Interpreter()(size) for size in sizes)
-            inputs = rebuild(rv.owner.inputs, memo, reapply)
+            inputs = rebuild(rv.owner.inputs, memo, keep_names)
             rv = cut(rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index])
             if isinstance(observed, Variable):
                 observed = _sparse_source(observed) if _is_sparse(observed) else cut(observed)
-            has_dims = hasattr(variable.type, "dims")
-            transform = None if has_dims else model.rvs_to_transforms.get(variable)
+            transform = None if has_dims(variable) else model.rvs_to_transforms.get(variable)
             variables.append(
                 ModelVariable(
                     variable.name, placeholders[variable], rv, observed, transform, total_size
@@ -115,13 +92,6 @@ def take_apart(model: pm.Model) -> ModelParts:
         containers={placeholders[variable]: container for variable, container in found.items()},
         dim_lengths=[n for n in dim_lengths if isinstance(n, SharedVariable)],
     )
-
-
-def before_casts(data: TensorVariable) -> TensorVariable:
-    """The data as the user gave it: a cast to integers would hide gaps and fractions."""
-    while scalar_op_name(data) == "Cast":
-        data = data.owner.inputs[0]
-    return data
 
 
 def _find_containers(
@@ -149,16 +119,10 @@ def _find_containers(
 
 
 def _placeholder(variable: Variable) -> TensorVariable:
-    return pt.tensor(variable.name, dtype=variable.type.dtype, shape=variable.type.shape)
-
-
-def like(variable: Variable, placeholder: TensorVariable) -> Variable:
-    """The placeholder, with the variable's dims if it comes from `pymc.dims`."""
-    if not hasattr(variable.type, "dims"):
-        return placeholder
-    from pytensor.xtensor import as_xtensor
-
-    return as_xtensor(placeholder, dims=variable.type.dims)
+    # Truncating some discrete distributions gives a variable of floats.
+    base = getattr(variable.owner and variable.owner.op, "base_rv_op", None)
+    dtype = "int64" if "int" in str(getattr(base, "dtype", "")) else variable.type.dtype
+    return pt.tensor(variable.name, dtype=dtype, shape=variable.type.shape)
 
 
 def _is_sparse(variable: Variable) -> bool:
@@ -168,7 +132,7 @@ def _is_sparse(variable: Variable) -> bool:
     return isinstance(variable.type, TensorType) and hasattr(variable.type, "format")
 
 
-def _sparse_source(variable: Variable) -> Any:
+def _sparse_source(variable: Variable) -> scipy.sparse.csr_matrix:
     variable = before_casts(variable)
     if not hasattr(variable.type, "format"):
         variable = variable.owner.inputs[0]

@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pymc.data import MinibatchOp as MinibatchOp
 from pymc.distributions.distribution import PartialObservedRV as PartialObservedRV
 from pymc.distributions.distribution import support_point as support_point
+from pymc.distributions.transforms import _default_transform
 from pymc.logprob.abstract import _logprob
 from pymc.model.fgraph import deepcopy_shared_variable as deepcopy_shared_variable
 from pymc.pytensorf import normalize_rng_param as normalize_rng_param
@@ -18,6 +19,9 @@ from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 from pytensor.tensor.type_other import NoneTypeT, SliceType
 
+default_transform = _default_transform
+# What `freeze_model` returns is no `pm.Model`.
+AnyModel: type = getattr(pm.model.core, "BaseModel", pm.Model)
 register_logp = _logprob.register
 _EIGH = pt.linalg.eigh(pt.dmatrix())[0].owner.op
 Eigh: Any = type(getattr(_EIGH, "core_op", _EIGH))

@@ -21,7 +21,7 @@ from pymc_discpost.estimator.inputs import ClassWeight
 from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.queries.probabilities import log_probabilities, predict_proba
-from pymc_discpost.rewriting.rewrite import rewrite_of
+from pymc_discpost.rewriting.record import rewrite_of
 
 _CAREFUL_TARGETS = (0.99, 0.997, 0.999)
 

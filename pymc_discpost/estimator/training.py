@@ -16,7 +16,9 @@ from pymc_discpost.errors import DataWarning
 from pymc_discpost.estimator.adapters import Cells
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.fitting.protocol import LogDensity
-from pymc_discpost.rewriting.rewrite import assemble, read_plain
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import read_plain
+from pymc_discpost.rewriting.transforms import with_weights
 from pymc_discpost.tables import Labels
 from pymc_discpost.tables.checks import ColumnProfile, profile_columns
 from pymc_discpost.tables.frames import Name
@@ -82,6 +84,8 @@ class Training:
             with already_checked():
                 plain = self.design.model(self.cells, self.labels, self.rows)
                 rewrite = replace(read_plain(plain, "c"), weight=generative_weight, reusable=True)
+                if self.weights is not None:
+                    rewrite = with_weights(rewrite, self.weights)
                 self._models[generative_weight] = assemble(plain, rewrite)
         return self._models[generative_weight]
 

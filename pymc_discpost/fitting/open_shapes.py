@@ -11,8 +11,8 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
-from pymc_discpost.analysis.variables import like, lowered
 from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity
+from pymc_discpost.graph.dims import like, lowered
 from pymc_discpost.graph.edit import (
     constant,
     free_inputs,

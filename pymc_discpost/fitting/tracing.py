@@ -22,6 +22,7 @@ from pytensor.tensor.type import TensorType
 
 from pymc_discpost.graph.edit import constant, scalar_op_name, used
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.ops.iterate import Iterate
 
 Array: TypeAlias = np.ndarray | jax.Array
 
@@ -50,6 +51,8 @@ class Tracer:
             return [shape if isinstance(op, Shape) else np.asarray(shape[op.i])]
         if isinstance(op, JAXShapeTuple):
             return [np.array(inputs, node.outputs[0].dtype)]
+        if isinstance(op, Iterate):
+            return self._loop(op, inputs)
         if isinstance(op, OpFromGraph):
             return self(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         if not any(map(_is_traced, inputs)) and not any(map(_is_float_array, node.outputs)):
@@ -61,6 +64,14 @@ class Tracer:
         if _hides_an_assertion(node):
             raise NotImplementedError(f"an assertion inside {op} would be skipped")
         return _converted(node, inputs)
+
+    def _loop(self, op: Iterate, inputs: list[Array]) -> Sequence[Array]:
+        fixed = dict(zip(op.invariants, inputs[len(op.state) :], strict=True))
+
+        def step(_: Array, state: list[Array]) -> list[Array]:
+            return self(op.body, fixed | dict(zip(op.state, state, strict=True)))
+
+        return jax.lax.fori_loop(0, op.steps, step, list(map(jnp.asarray, inputs[: len(op.state)])))
 
 
 def _converted(node: Apply, inputs: list[Array]) -> Sequence[Array]:

@@ -9,7 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from math import prod
+from typing import TypeVar
 
+import numpy as np
+import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.op import Op
@@ -22,11 +25,14 @@ from pytensor.tensor.math import Argmax, Dot
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.sort import ArgSortOp, SortOp
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor
+from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import index_tuple, working_axis
+from pymc_discpost.graph.edit import lengths
 
 # For each input, its axis; None for an input that is needed whole.
 Links = list[int | None]
+Stackable = TypeVar("Stackable", np.ndarray, TensorVariable)
 
 
 @dataclass(frozen=True)
@@ -166,3 +172,14 @@ def origins(variable: Variable, axis: int) -> Iterator[tuple[Variable, int]]:
             if tensor.owner and (found := links(tensor.owner, own, n)):
                 pairs = zip(tensor.owner.inputs, found, strict=True)
                 stack.extend((operand, source) for operand, source in pairs if source is not None)
+
+
+def rows_first(array: Stackable, axis: int, block: int) -> Stackable:
+    """An array or tensor as a stack of one-row arrays, each with `block` cells along `axis`."""
+    symbolic = isinstance(array, Variable)
+    library = pt if symbolic else np
+    if block == 1:
+        return library.expand_dims(library.moveaxis(array, axis, 0), axis + 1)
+    shape = lengths(array) if symbolic else list(array.shape)
+    shape[axis : axis + 1] = [shape[axis] // block, block]
+    return library.moveaxis(array.reshape(shape), axis, 0)

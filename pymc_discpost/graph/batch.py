@@ -10,12 +10,12 @@ from pytensor.graph.op import Op
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import working_axis
-from pymc_discpost.graph.edit import lengths, reapply, rebuild, with_shape
+from pymc_discpost.graph.edit import lengths, reapply, rebuild, spread, with_shape
 
 
 def batch(output: Variable, replacements: Mapping[Variable, Variable]) -> TensorVariable:
@@ -75,15 +75,22 @@ def _known_shape(op: SpecifyShape, node: Apply, inputs: list[Variable]) -> Seque
     return inputs[:1]
 
 
+@batch_node.register(Shape | Shape_i)
+def _shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    return [Shape_i(op.i + 1)(*inputs) if isinstance(op, Shape_i) else inputs[0].shape[1:]]
+
+
 @batch_node.register(Reshape | Alloc)
 def _new_shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    first, shape = inputs[0], node.outputs[0].type.shape
-    if None in shape:
+    (first, *sizes), static = inputs, node.outputs[0].type.shape
+    is_fixed = all(new.ndim == old.ndim for new, old in zip(sizes, node.inputs[1:], strict=True))
+    if None in static and not is_fixed:
         return batch_node.dispatch(object)(op, node, inputs)
+    sizes = sizes[0] if isinstance(op, Reshape) else sizes
+    shape = [lengths(first)[0], *(sizes[a] if n is None else n for a, n in enumerate(static))]
     if isinstance(op, Reshape):
-        return [first.reshape([lengths(first)[0], *shape])]
-    padded = pt.expand_dims(first, tuple(range(1, 2 + len(shape) - first.ndim)))
-    return [pt.alloc(padded, lengths(first)[0], *shape)]
+        return [first.reshape(shape)]
+    return [spread(pt.expand_dims(first, tuple(range(1, 1 + len(shape) - first.ndim))), shape)]
 
 
 @batch_node.register(Join)
@@ -93,7 +100,7 @@ def _join(op: Join, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     parts = [pt.atleast_Nd(part, n=rank + 1) for part in parts]
     length = next((lengths(part)[0] for part in parts if part.type.shape[0] != 1), None)
     if length is not None:
-        parts = [pt.alloc(x, length, *lengths(x)[1:]) if x.type.shape[0] == 1 else x for x in parts]
+        parts = [spread(x, [length, *lengths(x)[1:]]) if x.type.shape[0] == 1 else x for x in parts]
     return [pt.concatenate(parts, axis=working_axis(node) + 1)]
 
 

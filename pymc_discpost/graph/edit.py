@@ -39,6 +39,14 @@ def reapply(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
 
 def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The node's op on these inputs, always as a new node."""
+    if isinstance(node.op, Alloc):  # Making one searches the whole graph for constant lengths.
+        (value, *sizes), (before, *old_sizes) = inputs, node.inputs
+        pairs = zip(sizes, old_sizes, strict=True)
+        is_alike = all(
+            a is b or not (isinstance(a, Constant) or isinstance(b, Constant)) for a, b in pairs
+        )
+        if is_alike and before.type.is_super(value.type):
+            return Apply(node.op, inputs, [node.outputs[0].clone()]).outputs
     return node.clone_with_new_inputs(inputs, strict=False).outputs
 
 
@@ -117,7 +125,7 @@ def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVar
 
 def lengths(tensor: TensorVariable) -> list:
     """The shape, with plain integers wherever it is static."""
-    return [tensor.shape[axis] if n is None else n for axis, n in enumerate(tensor.type.shape)]
+    return [Shape_i(axis)(tensor) if n is None else n for axis, n in enumerate(tensor.type.shape)]
 
 
 def scalar_op_name(variable: Variable) -> str | None:
@@ -140,7 +148,18 @@ def only_rearranges(op: Op) -> bool:
 def broadcast_to(tensor: TensorVariable, shape: Sequence[int]) -> TensorVariable:
     """The tensor with this static shape."""
     tensor = pt.atleast_Nd(tensor, n=len(shape))
-    return tensor if tensor.type.shape == tuple(shape) else pt.alloc(tensor, *shape)
+    return tensor if tensor.type.shape == tuple(shape) else spread(tensor, shape)
+
+
+def spread(tensor: TensorVariable, shape: Sequence[int | TensorVariable]) -> TensorVariable:
+    """`pt.alloc`, without its search of the whole graph for lengths that are constant."""
+    static = [None if isinstance(n, Variable) else int(n) for n in shape]
+    sizes = [n if isinstance(n, Variable) else constant(n, "int64") for n in shape]
+    padded, result = (
+        pt.atleast_Nd(tensor, n=len(shape)),
+        pt.tensor(dtype=tensor.dtype, shape=static),
+    )
+    return Apply(Alloc(), [padded, *sizes], [result]).outputs[0]
 
 
 def descendants(outputs: Sequence[Variable], sources: Iterable[Variable]) -> set[Variable]:
@@ -150,3 +169,21 @@ def descendants(outputs: Sequence[Variable], sources: Iterable[Variable]) -> set
         if any(operand in found for operand in node.inputs):
             found.update(node.outputs)
     return found
+
+
+def before_casts(data: TensorVariable) -> TensorVariable:
+    """The data as the user gave it: a cast to integers would hide gaps and fractions."""
+    while scalar_op_name(data) == "Cast":
+        data = data.owner.inputs[0]
+    return data
+
+
+def tensors_read(parts: Iterable[Variable]) -> list[Variable]:
+    """Those that are not constant; in place of a scalar or a slice, the tensors behind it."""
+    found = []
+    for part in parts:
+        if not isinstance(part.type, TensorType):
+            found += tensors_read(part.owner.inputs if part.owner else [])
+        elif free_inputs([part]):
+            found.append(part)
+    return list(dict.fromkeys(found))

@@ -1,6 +1,6 @@
 """What the priors guarantee about a parameter, so that no check of it needs compiling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from pymc.logprob.transforms import LogTransform, SimplexTransform
@@ -9,16 +9,19 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from pymc_discpost.graph.edit import is_filled_with, only_rearranges, scalar_op_name
 from pymc_discpost.graph.ops.gather import Gather
+from pymc_discpost.graph.ops.named import Named
 
 
 @dataclass(frozen=True)
 class Facts:
-    """The transform of each parameter, by its placeholder."""
+    """The transform of each parameter, or else its definition, by its placeholder."""
 
     transforms: dict[Variable, object]
+    definitions: dict[Variable, Variable] = field(default_factory=dict)
 
     def is_positive(self, x: Variable) -> bool:
         """Whether every cell is positive, wherever the priors are."""
+        x = self.definitions.get(x, x)
         if isinstance(x, Constant):
             return bool(np.all(x.data > 0))
         if x.owner is None:
@@ -26,7 +29,7 @@ class Facts:
         name = scalar_op_name(x)
         if name in ("Add", "Mul", "Sqrt", "TrueDiv"):
             return all(map(self.is_positive, x.owner.inputs))
-        is_rearranged = only_rearranges(x.owner.op)
+        is_rearranged = only_rearranges(x.owner.op) or isinstance(x.owner.op, Named)
         return name == "Exp" or (is_rearranged and self.is_positive(x.owner.inputs[0]))
 
     def guarantee(self, condition: Variable) -> bool:
@@ -38,9 +41,12 @@ class Facts:
 
     def is_simplex(self, x: Variable) -> bool:
         """Whether the last axis holds probabilities, wherever the priors are positive."""
+        x = self.definitions.get(x, x)
         if x.owner is None:
             return isinstance(self.transforms.get(x), SimplexTransform)
         op, (first, *indices) = x.owner.op, x.owner.inputs
+        if isinstance(op, Named):
+            return self.is_simplex(first)
         if isinstance(op, DimShuffle):
             return op.new_order[-1] == first.ndim - 1 and self.is_simplex(first)
         if isinstance(op, Gather):

@@ -1,4 +1,4 @@
-"""L on NumPy arrays, in blocks of draws and rows that are small enough to stay quick."""
+"""Graphs of rows on NumPy arrays, in blocks of draws and rows that are small enough to stay quick."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.graph.batch import batch_all, stack_of
 from pymc_discpost.graph.edit import frontier
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.joint.matrix import Joint
+from pymc_discpost.joint.parts import Part
+from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.table import dense
 
 _BLOCK_CELLS = 400_000
@@ -20,26 +21,36 @@ _FEWEST_ROWS = 256
 
 @dataclass(frozen=True)
 class Block:
-    """The outputs for some draws and some rows, on their first two axes."""
+    """The outputs for some draws and some `rows` of the table, on their first two axes.
+
+    The same rows are those `within` the `part`.
+    """
 
     draws: slice
-    rows: slice
+    rows: np.ndarray
     outputs: list[np.ndarray]
+    part: Part
+    within: slice
 
 
-def row_values(joint: Joint, rows: slice) -> dict[Variable, np.ndarray]:
-    """The value of each of the joint's stacks, for some rows."""
-    arrays = joint.inputs.rows
-    return {stack: dense(arrays[leaf][rows], stack) for leaf, stack in joint.stacks.items()}
+def row_values(part: Part, rows: slice) -> dict[Variable, np.ndarray]:
+    """The value of each of the part's stacks of data, for some rows."""
+    arrays = part.inputs.rows
+    return {stack: dense(arrays[x][rows], stack) for x, stack in part.stacks.items() if x in arrays}
+
+
+def _noises(part: Part) -> list[Variable]:
+    return [part.stacks[noise] for noise in part.built.noises if noise in part.stacks]
 
 
 def footprint(
-    joint: Joint, outputs: Sequence[TensorVariable], point: Mapping[Variable, np.ndarray]
+    part: Part, outputs: Sequence[TensorVariable], point: Mapping[Variable, np.ndarray]
 ) -> tuple[int, int]:
     """The cells of the largest array that one draw needs for all rows, and for each row."""
-    shared = {**joint.inputs.whole, **joint.inputs.table.settings, **point}
-    evaluate = Interpreter(shared | row_values(joint, slice(1)))
-    unvarying = set(ancestors(frontier(outputs, joint.stacks.values())))
+    shared = {**part.inputs.whole, **part.inputs.table.settings, **point}
+    shared |= {noise: np.full((1, *noise.type.shape[1:]), 0.5) for noise in _noises(part)}
+    evaluate = Interpreter(shared | row_values(part, slice(1)))
+    unvarying = set(ancestors(frontier(outputs, part.stacks.values())))
     cells = {True: 1, False: 1}
     for output in outputs:
         evaluate(output)
@@ -50,31 +61,43 @@ def footprint(
 
 
 def in_blocks(
-    joint: Joint, outputs: Sequence[TensorVariable], draws: Mapping[Variable, np.ndarray]
+    parts: Sequence[Part],
+    draws: Draws,
+    outputs: slice = slice(None),
+    rng: np.random.Generator | None = None,
 ) -> Iterator[Block]:
-    """Evaluate the outputs for every draw and row. Nothing is compiled."""
-    n_rows, n_draws = len(joint.inputs.table), len(next(iter(draws.values()), [None]))
-    if joint.is_monte_carlo:  # Its samples multiply the size, and it takes one draw at a time.
+    """Evaluate some of the outputs for every draw and row. Nothing is compiled."""
+    for part in parts:
+        yield from _of_one_part(part, part.outputs[outputs], draws, rng or np.random.default_rng(0))
+
+
+def _of_one_part(
+    part: Part, outputs: list[TensorVariable], draws: Draws, rng: np.random.Generator
+) -> Iterator[Block]:
+    n_rows, n_draws, values = len(part.inputs.table), len(draws), draws.values
+    if part.built.is_monte_carlo:  # Its samples multiply the size, and it takes one draw at a time.
         stacks, graphs, draws_step, rows_step = {}, list(outputs), 1, _FEWEST_ROWS
     else:
-        per_draw, per_row = footprint(joint, outputs, {p: x[0] for p, x in draws.items()})
+        per_draw, per_row = footprint(part, outputs, {p: x[0] for p, x in values.items()})
         widest = max(per_draw, per_row * min(n_rows, _FEWEST_ROWS))
         draws_step = int(np.clip(_BLOCK_CELLS // widest, 1, n_draws))
         rows_step = max(_BLOCK_CELLS // (draws_step * per_row), 1)
-        stacks = {parameter: stack_of(parameter) for parameter in draws}
+        stacks = {x: stack_of(x) for x in [*values, *_noises(part)]}
         graphs = batch_all(outputs, stacks)
-    unvarying = frontier(graphs, joint.stacks.values())
+    noises = [stacks[noise] for noise in _noises(part)]
+    unvarying = frontier(graphs, [*part.stacks.values(), *noises])
     for start in range(0, n_draws, draws_step):
         some = slice(start, min(start + draws_step, n_draws))
-        point = {stacks.get(p, p): x[some if stacks else start] for p, x in draws.items()}
-        once = Interpreter({**joint.inputs.whole, **joint.inputs.table.settings, **point})
+        point = {stacks.get(p, p): x[some if stacks else start] for p, x in values.items()}
+        once = Interpreter({**part.inputs.whole, **part.inputs.table.settings, **point})
         known = {variable: once(variable) for variable in unvarying}
         for first in range(0, n_rows, rows_step):
             rows = slice(first, min(first + rows_step, n_rows))
-            evaluate = Interpreter(known | row_values(joint, rows))
             leading = (some.stop - some.start, rows.stop - rows.start)
+            uniform = {x: rng.uniform(1e-16, 1, leading + x.type.shape[2:]) for x in noises}
+            evaluate = Interpreter(known | row_values(part, rows) | uniform)
             results = [
                 np.broadcast_to(evaluate(graph), (*leading, *output.type.shape[1:]))
                 for graph, output in zip(graphs, outputs, strict=True)
             ]
-            yield Block(some, rows, results)
+            yield Block(some, part.group.rows[rows], results, part, rows)

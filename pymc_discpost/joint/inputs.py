@@ -1,14 +1,13 @@
 """The arrays behind the placeholders of a one-row graph."""
 
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.rows.structure import Site
+from pymc_discpost.rows.structure import Cells, Site
 from pymc_discpost.rows.table import Table
 
 
@@ -29,7 +28,7 @@ class Inputs:
 
     def __init__(self, table: Table, live: Collection[Site], reusable: bool) -> None:
         self.table, self.live, self.reusable = table, live, reusable
-        self.rows: dict[Variable, Any] = dict(table.values)
+        self.rows: dict[Variable, Cells] = dict(table.values)
         self.whole: dict[Variable, np.ndarray] = {}
         self.masks: dict[Site, TensorVariable] = {}
         self.centres: dict[Site, TensorVariable] = {}
@@ -52,7 +51,7 @@ class Inputs:
         self.centres[site] = self.shared(typical, any_length=False)
         return self.centres[site]
 
-    def per_row(self, array: Any, any_length: bool = False) -> TensorVariable:
+    def per_row(self, array: Cells, any_length: bool = False) -> TensorVariable:
         """A placeholder for one row of the array."""
         placeholder = _placeholder(array.dtype.name, array.shape[1:], any_length)
         self.rows[placeholder] = array

@@ -10,6 +10,7 @@ from pymc_discpost.errors import DataError
 from pymc_discpost.joint.blocks import in_blocks
 from pymc_discpost.joint.matrix import Joint
 from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.table import Table
 
 # Below this many pairs of a draw and a row, the work is over before a bar could be read.
 _WORTH_A_BAR = 20_000_000
@@ -17,17 +18,20 @@ _WORTH_A_BAR = 20_000_000
 
 @dataclass(frozen=True)
 class Shares:
-    """For some draws and rows: log p(c | x), with the classes first, and log p(x) if asked for."""
+    """For some draws and rows: log p(c | x), with the classes first, and log p(x) if asked for.
+
+    A target without classes has one entry, which is the log density at the row's own value.
+    """
 
     draws: slice
-    rows: slice
+    rows: np.ndarray
     log_conditional: np.ndarray
     log_margin: np.ndarray | None
 
 
 def all_log_shares(joint: Joint, draws: Draws) -> np.ndarray:
     """log p(c | x) as one array of shape (classes, draws, rows)."""
-    result = np.empty((joint.varying.type.shape[1], len(draws), len(joint.inputs.table)))
+    result = np.empty((len(joint.analysis.classes or [None]), len(draws), len(joint.table)))
     for block in log_shares(joint, draws):
         result[:, block.draws, block.rows] = block.log_conditional
     return result
@@ -37,25 +41,33 @@ def log_shares(
     joint: Joint, draws: Draws, *, margin: bool = False, progressbar: bool | None = False
 ) -> Iterator[Shares]:
     """Normalise L block by block, refusing a row that no class could have given."""
-    total = len(draws) * len(joint.inputs.table)
+    total, has_classes = len(draws) * len(joint.table), joint.analysis.classes is not None
     show = total >= _WORTH_A_BAR if progressbar is None else progressbar
-    outputs = [joint.varying, joint.common] if margin else [joint.varying]
     with Progress(disable=not show, transient=True) as progress:
         task = progress.add_task("Predicting", total=total)
-        for block in in_blocks(joint, outputs, draws.values):
+        for block in in_blocks(joint.parts, draws, slice(1 + margin)):
             # NumPy reduces far faster over a leading axis than over a short last one.
             log_joint = np.array(np.moveaxis(block.outputs[0], -1, 0), order="C")
-            top = log_joint.max(axis=0)
-            if not np.isfinite(top).all():
-                row = block.rows.start + np.argwhere(~np.isfinite(top))[0, 1]
-                raise DataError(
-                    f"Row {joint.inputs.table.index[row]!r} has no class probabilities: for some "
-                    "draw, its density is zero under every class, or is not finite. Check that its "
-                    "values are ones that the model can give, and write NaN for any that are not."
-                )
+            top = log_joint.max(axis=0) if has_classes else log_joint[1].copy()
+            refuse_impossible(
+                joint.table, block.rows, np.where(np.isnan(log_joint[0]), np.nan, top)
+            )
             log_joint -= top
-            log_total = np.log(np.exp(log_joint).sum(axis=0))
+            log_total = np.log(np.exp(log_joint).sum(axis=0)) if has_classes else 0.0
             log_joint -= log_total
             log_margin = top + log_total + block.outputs[1] if margin else None
-            yield Shares(block.draws, block.rows, log_joint, log_margin)
+            yield Shares(
+                block.draws, block.rows, log_joint if has_classes else log_joint[:1], log_margin
+            )
             progress.advance(task, top.size)
+
+
+def refuse_impossible(table: Table, rows: np.ndarray, log_densities: np.ndarray) -> None:
+    """Raise unless these rows' densities, of shape (draws, rows), are all finite."""
+    if not np.isfinite(log_densities).all():
+        row = rows[np.argwhere(~np.isfinite(log_densities))[0, 1]]
+        raise DataError(
+            f"Row {table.index[row]!r} has no class probabilities: for some draw, its density is "
+            "zero under every class, or is not finite. Check that its values are ones that the "
+            "model can give, and write NaN for any that are not."
+        )

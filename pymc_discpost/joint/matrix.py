@@ -1,8 +1,7 @@
 """Build the graph of L, from which all else follows."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,62 +9,53 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.batch import batch_all, stack_of
-from pymc_discpost.graph.edit import free_inputs
-from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.joint.kernels.feature import restore_infinity
-from pymc_discpost.joint.marginals import budget, elimination
+from pymc_discpost.joint.marginals import elimination
+from pymc_discpost.joint.marginals.gaussian import connected
+from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
-from pymc_discpost.joint.marginals.plates import as_factors
-from pymc_discpost.joint.marginals.quadrature import Quadrature
+from pymc_discpost.joint.marginals.unknown import Unknown
+from pymc_discpost.joint.parts import Builder, Part, build_parts
 from pymc_discpost.joint.row_density import RowDensity
 from pymc_discpost.rows.structure import Site
 from pymc_discpost.rows.table import Table
 
-Method = Literal["quadrature", "monte_carlo"]
-
-
-@dataclass(frozen=True)
-class Integration:
-    """How continuous unknowns are removed."""
-
-    method: Method = "quadrature"
-    order: int | None = None
-    budget: int = budget.BUDGET
-
-    def __post_init__(self) -> None:
-        if self.method not in get_args(Method):
-            raise ModelError(f"integration is {self.method!r}; use one of {get_args(Method)}.")
-        is_whole = isinstance(self.order, int | np.integer)
-        if self.order is not None and not (is_whole and self.order >= 2):
-            raise ModelError(f"order is {self.order!r}; use an integer of 2 or more, or None.")
-
 
 @dataclass(frozen=True)
 class Joint:
-    """L = varying + common[:, None], as graphs of the parameters and of `stacks`.
+    """L = varying + common[:, None], which are the two outputs of each of its `parts`.
 
-    Attributes
-    ----------
-    varying, common
-        Of shapes (rows, classes) and (rows,). An axis that does not vary has length 1.
-    stacks
-        For each one-row placeholder that they read, the placeholder of all the rows.
-    paths, removals
-        In words: how each feature is computed, and how each latent and gap is removed.
-    orders
-        The nodes for each variable that quadrature integrates.
+    `varying` has a column for each class. For a target without classes it has two: log p(t, x) at
+    the row's own t, and log p(x).
     """
 
-    varying: TensorVariable
-    common: TensorVariable
-    inputs: Inputs
-    stacks: dict[Variable, Variable]
-    paths: dict[str, str]
-    removals: dict[str, str]
-    orders: dict[str, int]
-    is_monte_carlo: bool
+    analysis: Analysis
+    table: Table
+    parts: list[Part]
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """In words, how each feature is computed."""
+        return {name: how for part in self.parts for name, how in part.built.paths.items()}
+
+    @property
+    def removals(self) -> dict[str, str]:
+        """In words, how each latent and gap is removed."""
+        return {name: how for part in self.parts for name, how in part.built.removals.items()}
+
+    @property
+    def orders(self) -> dict[str, int]:
+        """The nodes of each variable that is removed approximately."""
+        return {name: n for part in self.parts for name, n in part.built.orders.items()}
+
+    @property
+    def is_monte_carlo(self) -> bool:
+        return any(part.built.is_monte_carlo for part in self.parts)
+
+    def inputs(self, margin: bool) -> set[Variable]:
+        """The placeholders that the conditional reads, and with `margin` those of p(x) too."""
+        return set(free_inputs(x for part in self.parts for x in part.outputs[: 1 + margin]))
 
 
 def build_joint(
@@ -77,38 +67,59 @@ def build_joint(
     reusable: bool = False,
 ) -> Joint:
     """Build L for a table, and for its gaps; see `Inputs` for `live` and `reusable`."""
-    rule: Any = (
-        MonteCarlo() if integration.method == "monte_carlo" else Quadrature(integration.order)
-    )
-    while True:
-        row = RowDensity(analysis, Inputs(table, live, reusable), rule)
-        factors, unknowns = as_factors(row.terms, [row.label, *row.unknowns], row.inputs)
-        steps = elimination.plan(factors, [u for u in unknowns if u is not row.label])
-        cap = budget.fitting_cap(steps) if rule == Quadrature() else None
-        budget.check_budget(steps, cap, integration.budget)
-        if cap is None:
-            break
-        rule = Quadrature(cap=cap)
-
-    factors = elimination.eliminate(factors, steps)
-    varying = elimination.total_by_state([f for f in factors if f.plates], row.label)
-    common = elimination.total([f for f in factors if not f.plates])
-    outputs = [restore_infinity(x.astype("float64")) for x in (varying, common)]
-    read = [leaf for leaf in free_inputs(outputs) if leaf in row.inputs.rows]
-    stacks = {leaf: _stack(leaf, row.inputs) for leaf in read}
-    varying, common = batch_all(outputs, stacks)
-    is_monte_carlo = isinstance(rule, MonteCarlo) and bool(rule.noise)
-    if is_monte_carlo:
-        varying, common = rule.average(varying + common[:, None]), pt.zeros(1, "float64")
-    orders = {unknown.name: unknown.order for unknown in unknowns if unknown.order}
-    return Joint(
-        varying, common, row.inputs, stacks, row.paths, row.removals, orders, is_monte_carlo
-    )
+    analysis = analysis.for_table(table)
+    filled = table if analysis.classes else with_target(analysis, table)
+    parts = build_parts(analysis, filled, integration, _varying_and_common, live, reusable)
+    return Joint(analysis, table, [_averaged(part) for part in parts])
 
 
-def _stack(placeholder: Variable, inputs: Inputs) -> Variable:
-    if isinstance(inputs.rows[placeholder], np.ndarray) or placeholder in inputs.table.values:
-        return stack_of(placeholder)
-    from pytensor.sparse import SparseTensorType
+def with_target(analysis: Analysis, table: Table) -> Table:
+    """The table with a gap for each row's target, if it has no labels at all."""
+    target = analysis.row.target
+    if target.value in table.values:
+        return table
+    valid = np.repeat(analysis.table.values[target.value][:1], len(table), axis=0)
+    return table.with_array(target, valid, np.ones(valid.shape, bool))
 
-    return SparseTensorType("csr", placeholder.dtype)()
+
+def _varying_and_common(builder: Builder) -> list[TensorVariable]:
+    density = RowDensity(builder.analysis, builder.inputs, builder.rule)
+    if (label := density.label) is not None:
+        factors = builder.reduce(density.terms, density.unknowns, [label]).factors
+        varying = elimination.total_by_state([f for f in factors if f.plates], label)
+        common = elimination.total([f for f in factors if not f.plates])
+    else:
+        varying, common = _with_and_without_target(builder, density)
+    builder.paths |= density.paths
+    builder.removals |= density.removals
+    return [restore_infinity(x.astype("float64")) for x in (varying, common)]
+
+
+def _with_and_without_target(
+    builder: Builder, density: RowDensity
+) -> tuple[TensorVariable, TensorVariable]:
+    target = builder.analysis.row.target
+    itself = Unknown(target.name, target.value)
+    [group] = [g for g in connected(density.terms, [itself, *density.unknowns]) if itself in g]
+    terms = [term for term in density.terms if reads(term.graph, [u.index for u in group])]
+    terms += [term for term in density.terms if target.name in term.names and term not in terms]
+    linked = [unknown for unknown in density.unknowns if unknown in group]
+    removed, choice = density.without_target(terms)
+    builder.removals |= {target.name: choice.how} if choice.how else {}
+    problems = [
+        (
+            [t for t in density.terms if t not in terms],
+            [u for u in density.unknowns if u not in group],
+        ),
+        (terms, linked),
+        (removed, linked + choice.unknowns),
+    ]
+    common, *both = (elimination.total(builder.reduce(*problem).factors) for problem in problems)
+    return pt.stack([x.astype("float64") for x in both]), common
+
+
+def _averaged(part: Part) -> Part:
+    if not (isinstance(rule := part.built.rule, MonteCarlo) and rule.noise):
+        return part
+    varying, common = part.outputs
+    return replace(part, outputs=[rule.average(varying + common[:, None]), pt.zeros(1, "float64")])

@@ -1,8 +1,8 @@
 """The terms of one row's density, each by the cheapest exact path."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
@@ -10,50 +10,94 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import reads, reapply, rebuild
+from pymc_discpost.graph.edit import broadcast_to, reads, reapply, rebuild
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels import kernel_for
 from pymc_discpost.joint.kernels.feature import Feature, log_or_impossible
+from pymc_discpost.joint.kernels.regression import regression_on
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
 from pymc_discpost.joint.marginals.enumeration import enumerate_values
-from pymc_discpost.joint.marginals.missing import event_axes, seen_logp
-from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
+from pymc_discpost.joint.marginals.missing import (
+    are_whole_events,
+    event_axes,
+    gaps_as_unknown,
+    seen_logp,
+)
+from pymc_discpost.joint.marginals.unknown import Choice, LogTerm, Unknown, new_index
 from pymc_discpost.rows.structure import Site
 
 
 @dataclass
 class RowDensity:
-    """The terms of one row's density, with the class and every unknown written as an index."""
+    """The terms of one row's density, with every latent and gap written in terms of unknowns.
+
+    Attributes
+    ----------
+    target
+        "open" leaves it free: a class is the unknown `label`, and any other target is its own
+        placeholder. "as given" treats it as a feature, which is removed where it has gaps.
+    use_kernels
+        Kernels give quicker terms, but not one for each cell, nor any that an unknown can be
+        drawn from.
+    values
+        What stands for each site that has unknowns, by its placeholder.
+    paths, removals
+        In words: how each feature is computed, and how its gaps go if that is settled here.
+    """
 
     analysis: Analysis
     inputs: Inputs
     rule: Rule
-    terms: list[TensorVariable] = field(default_factory=list)
+    target: Literal["open", "as given"] = "open"
+    use_kernels: bool = True
+    label: Unknown | None = None
+    terms: list[LogTerm] = field(default_factory=list)
     unknowns: list[Unknown] = field(default_factory=list)
+    values: dict[Variable, Variable] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
     removals: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         row, classes = self.analysis.row, self.analysis.classes
-        target = row.target
-        self.label = Unknown(target.name, len(classes), new_index(target.value.type.shape))
-        value = self.label.index + classes.start if classes.start else self.label.index
-        self._values: dict[Variable, Variable] = {target.value: value.astype(target.value.dtype)}
-        self._memo = dict(self._values)
+        if self.target == "open" and classes is not None:
+            value = row.target.value
+            self.label = Unknown(row.target.name, new_index(value.type.shape), states=len(classes))
+            label = self.label.index + classes.start if classes.start else self.label.index
+            self.values[value] = label.astype(value.dtype)
+        self._memo = dict(self.values)
         for site in row.sites:
-            if site is target:
-                self.terms.append(self._indexed(self._class_term(site)))
-            elif site.observed is None or (site.is_parent and self.inputs.gaps(site) is not None):
+            is_needed = site.is_parent or site is row.target
+            if site is row.target and self.target == "open":
+                self._add(site.name, self._target_term(site))
+                self._own_term = self.terms[-1]
+            elif site.observed is None or (is_needed and self.inputs.gaps(site) is not None):
                 self._add_unknown(site)
             else:
                 self._add_feature(site)
-        self.terms += [self._indexed(term) for term in row.potentials.values()]
+        for potential in row.potentials:
+            self._add(potential.name, potential.graph)
 
-    def _indexed(self, graph: TensorVariable) -> TensorVariable:
+    def indexed(self, graph: TensorVariable) -> TensorVariable:
+        """A one-row graph in terms of the unknowns."""
         return rebuild([graph], self._memo, reapply)[0]
 
-    def _class_term(self, target: Site) -> TensorVariable:
+    def without_target(self, terms: list[LogTerm]) -> tuple[list[LogTerm], Choice]:
+        """Some terms with an open target that has no classes as one more latent, and its choice."""
+        site = self.analysis.row.target
+        choice = self._choice(site, None)
+        value = {site.value: self.indexed(choice.value.astype(site.value.dtype))}
+        others = [term for term in terms if term is not self._own_term]
+        graphs = rebuild([term.graph for term in others], value, reapply)
+        own = LogTerm(self.indexed(choice.log_weight), self._own_term.names)
+        return [own, *(LogTerm(x, t.names) for x, t in zip(graphs, others, strict=True))], choice
+
+    def _add(self, name: str, graph: TensorVariable, present: TensorVariable | None = None) -> None:
+        if present is not None:
+            graph = pt.switch(pt.shape_padright(present, graph.ndim - 1), graph, 0.0)
+        self.terms.append(LogTerm(self.indexed(graph), frozenset([name])))
+
+    def _target_term(self, target: Site) -> TensorVariable:
         """Its logp, without the checks where they cannot fail."""
         op, parameters = target.distribution.op, target.distribution.parameters
         if isinstance(op, pm.Categorical) and self.analysis.row.facts.is_simplex(parameters[0]):
@@ -61,57 +105,74 @@ class RowDensity:
         return target.logp
 
     def _add_feature(self, site: Site) -> None:
-        terms = self._by_kernel(site)
+        terms = self._by_kernel(site) if self.use_kernels and site.lines is None else None
         self.paths[site.name] = "general path" if terms is None else "matrix product"
         how: str | None = "their terms dropped"
-        if terms is None:
-            logp, how = seen_logp(site, self.inputs)
-            terms = [self._indexed(logp)]
+        if terms is not None:
+            self.terms += [LogTerm(term, frozenset([site.name])) for term in terms]
+        elif (seen := seen_logp(site, self.inputs)) is not None:
+            logp, how = seen
+            self._add(site.name, logp, site.present)
+        else:
+            return self._add_choice(site, gaps_as_unknown(site, self.inputs), site.present)
         if how and self.inputs.gaps(site) is not None:
             self.removals[site.name] = how
-        self.terms += terms
 
     def _by_kernel(self, site: Site) -> list[TensorVariable] | None:
-        kernel = kernel_for(site.distribution.op)
+        kernel, target = kernel_for(site.distribution.op), self.analysis.row.target.value
         if kernel is None:
             return None
-        parameters = tuple(map(self._indexed, site.distribution.parameters))
-        differ = {*self.inputs.rows, *(u.index for u in self.unknowns if u.plates)}
+        parameters = tuple(map(self.indexed, site.distribution.parameters))
+        feature = Feature(site, parameters, self.inputs, self.analysis)
+        differ = {
+            *self.inputs.rows,
+            *(u.index for u in self.unknowns if u.plates or u.kind != "states"),
+        }
         # A Multinomial's total is not a parameter that its kernel multiplies by.
         multiplied = (
             parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
         )
-        if any(reads(parameter, differ) for parameter in multiplied):
+        if any(reads(parameter, differ - {target}) for parameter in multiplied):
             return None
-        return kernel(Feature(site, parameters, self.inputs, self.analysis))
+        if any(reads(parameter, [target]) for parameter in multiplied):
+            return regression_on(target, feature)
+        return kernel(feature)
+
+    def _choice(self, site: Site, seen: TensorVariable | None) -> Choice:
+        if site.is_discrete:
+            return enumerate_values(site, self.inputs.table.evaluate)
+        return integrate(site, seen, self.rule)
 
     def _add_unknown(self, site: Site) -> None:
         seen = self.inputs.seen(site)
-        if site.is_discrete:
-            choice = enumerate_values(site, self.inputs.table.evaluate)
-        else:
-            choice = integrate(site, seen, self.rule)
-        if seen is not None:
-            choice = self._only_in_gaps(site, choice, seen)
-            self.paths[site.name] = "general path"
-        self.terms.append(self._indexed(choice.log_weight))
+        if seen is None:
+            return self._add_choice(site, self._choice(site, None))
+        self.paths[site.name] = "general path"
+        if (known := seen_logp(site, self.inputs)) is None:
+            return self._add_choice(site, gaps_as_unknown(site, self.inputs), site.present)
+        self._add(site.name, known[0], site.present)
+        self._add_choice(site, self._only_in_gaps(site, self._choice(site, seen), seen))
+
+    def _add_choice(
+        self, site: Site, choice: Choice, present: TensorVariable | None = None
+    ) -> None:
+        self._add(site.name, choice.log_weight, present)
         self.unknowns += choice.unknowns
-        self.removals[site.name] = choice.how
-        self._values[site.value] = self._indexed(choice.value.astype(site.value.dtype))
+        self.removals |= {site.name: choice.how} if choice.how else {}
+        value = broadcast_to(choice.value.astype(site.value.dtype), site.value.type.shape)
+        self.values[site.value] = self.indexed(value)
         # Until now the site's placeholder meant its data; from here on it means this value.
-        self._memo = dict(self._values)
+        self._memo = dict(self.values)
 
     def _only_in_gaps(self, site: Site, choice: Choice, seen: TensorVariable) -> Choice:
         gaps, value = self.inputs.gaps(site), pt.switch(seen, site.value, choice.value)
         assert gaps is not None
-        self.terms.append(self._indexed(seen_logp(site, self.inputs)[0]))
         if choice.log_weight.ndim < seen.ndim:
-            within = event_axes(site)
-            if not np.array_equal(gaps.any(axis=within), gaps.all(axis=within)):
+            if not are_whole_events(site, gaps):
                 raise ModelError(
                     f'"{site.name}" has gaps in part of a {site.distribution.name} vector that '
                     "other variables read. Mark the whole vector as missing."
                 )
-            seen, gaps = seen.all(axis=within), gaps.any(axis=within)
+            seen, gaps = seen.all(axis=event_axes(site)), gaps.any(axis=event_axes(site))
         unknowns = [replace(unknown, seen=seen, gaps=gaps) for unknown in choice.unknowns]
         return Choice(value, pt.switch(seen, 0.0, choice.log_weight), choice.how, unknowns)

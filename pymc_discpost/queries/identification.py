@@ -7,11 +7,10 @@ import pandas as pd
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.analysis.variables import lowered
-from pymc_discpost.graph.edit import free_inputs
+from pymc_discpost.graph.dims import lowered
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.matrix import build_joint
-from pymc_discpost.rewriting.rewrite import Rewrite
+from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import posterior_of
 
 _PRIOR_DRAWS = 400
@@ -52,6 +51,6 @@ def _centre_and_spread(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _informed(model: pm.Model, rewrite: Rewrite) -> set[str]:
     """The parameters that the fitted likelihood reads, and those on which they depend."""
     joint = build_joint(rewrite.analysis, rewrite.table(), rewrite.integration)
-    leaves = set(free_inputs([joint.varying, joint.common] if rewrite.weight else [joint.varying]))
+    leaves = joint.inputs(margin=rewrite.weight > 0)
     read = [model[name] for name, p in rewrite.analysis.row.parameters.items() if p in leaves]
     return {variable.name for variable in ancestors(read) if variable in model.free_RVs}

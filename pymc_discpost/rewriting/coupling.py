@@ -16,9 +16,14 @@ def margin_name(parameter: str) -> str:
     return f"{parameter}_margin"
 
 
+def tie_name(parameter: str) -> str:
+    """The name of the free variable behind that copy."""
+    return f"{parameter}_tie"
+
+
 def tied_copies(
     model: pm.Model, names: Collection[str], scale: float, n_rows: int
-) -> dict[str, Variable]:
+) -> dict[Variable, Variable]:
     """Add θ′ with T(θ′) ~ Normal(T(θ), scale) for these parameters; the rest are not copied.
 
     The free variable is centred on θ to the degree that the rows, and not the tie, decide θ′.
@@ -30,6 +35,9 @@ def tied_copies(
     for rv in originals:
         if rv.name not in names:
             continue
+        if tie_name(rv.name) in model.named_vars and margin_name(rv.name) in model.named_vars:
+            copies[rv] = model[margin_name(rv.name)]
+            continue
         if not rv.dtype.startswith("float") or hasattr(rv.type, "dims"):
             kind = "is discrete" if not rv.dtype.startswith("float") else "comes from pymc.dims"
             raise ModelError(
@@ -39,11 +47,11 @@ def tied_copies(
         transform, own = model.rvs_to_transforms[rv], rv.owner.inputs
         free = rv if transform is None else transform.forward(rv, *own)
         tie = pm.Normal.dist(centring * free / width, np.float64(scale / width))
-        tied = (1 - centring) * free + width * model.register_rv(tie, f"{rv.name}_tie")
+        tied = (1 - centring) * free + width * model.register_rv(tie, tie_name(rv.name))
         if transform is not None:
             # Bounds that depend on other parameters follow their copies.
             kept = {other: other for other in originals if other in set(ancestors(own))}
             tied = transform.backward(tied, *rebuild(own, kept | copies, reapply))
         dims = model.named_vars_to_dims.get(rv.name)
         copies[rv] = pm.Deterministic(margin_name(rv.name), tied, model, dims)
-    return {rv.name: copies.get(rv, rv) for rv in originals}
+    return copies

@@ -1,98 +1,135 @@
-"""L for the training rows, as a graph that PyMC can differentiate and compile."""
+"""L for the training rows, as graphs that PyMC can differentiate and compile."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.graph.basic import Variable
-from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import free_inputs, frontier, reapply, rebuild
+from pymc_discpost.graph.edit import (
+    frontier,
+    lengths,
+    reapply,
+    rebuild,
+    spread,
+    tensors_read,
+    with_shape,
+)
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower
-from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.blocks import footprint, row_values
-from pymc_discpost.joint.matrix import Integration, build_joint
+from pymc_discpost.joint.marginals.submatrices import written_out
+from pymc_discpost.joint.parts import Part
 from pymc_discpost.memory import require_memory
-from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE
 from pymc_discpost.rewriting.live import LiveData
-from pymc_discpost.rows.table import Table
+from pymc_discpost.rows.structure import RowModel
 
 # A gradient holds a few arrays of the largest size at once.
 _COPIES = 3
 
 
-class Likelihood:
-    """The labels, and L for any tensors that stand for the parameters.
+class Statistics:
+    """Turns the outputs of parts into graphs of the parameters' placeholders and of `inputs`.
 
     Whatever depends on fixed data alone is computed now. It is held in shared variables of open
     length, so that the graph is the same for any number of rows.
+
+    Attributes
+    ----------
+    inputs
+        What each further placeholder stands for: a statistic, or a tensor of the live data.
+    count
+        The placeholder of the number of rows, which fails if the live data are not valid.
+    noises
+        The placeholders of uniform numbers, each with its number of rows.
     """
 
-    def __init__(
-        self,
-        analysis: Analysis,
-        table: Table,
-        integration: Integration,
-        live: LiveData,
-        reusable: bool,
-    ) -> None:
-        self._row, self._prefix = analysis.row, f"{analysis.row.target.name}_statistic"
-        self.joint = joint = build_joint(
-            analysis, table, integration, live=live.sites, reusable=reusable
+    def __init__(self, row: RowModel, live: LiveData, n_rows: int) -> None:
+        self._row, self._live = row, live
+        self.inputs: dict[Variable, Variable] = dict(live.settings)
+        self.noises: dict[Variable, TensorVariable] = {}
+        self.count = pt.lscalar("rows")
+        self.inputs[self.count] = live.checked(live.count(n_rows))
+
+    def joined(
+        self, parts: Sequence[Part], value: TensorVariable | None = None
+    ) -> list[TensorVariable]:
+        """Each output for all the rows, in their order. A vector `value` stands for the target's."""
+        is_whole = len(parts) == 1
+        each = [self._lowered(part, value, is_whole) for part in parts]
+        if is_whole:
+            return each[0]
+        places = self.hold(np.argsort(np.concatenate([part.group.rows for part in parts])))
+        joined = [pt.concatenate(outputs)[places] for outputs in zip(*each, strict=True)]
+        return [
+            with_shape(x, (None, *own.type.shape[1:]))
+            for x, own in zip(joined, each[0], strict=True)
+        ]
+
+    def _lowered(
+        self, part: Part, value: TensorVariable | None, is_whole: bool
+    ) -> list[TensorVariable]:
+        changing, count = (
+            self._live.inputs_of(part),
+            self.count if is_whole else len(part.group.rows),
         )
-        changing = live.inputs_of(joint)
-        outputs = [joint.varying, joint.common]
-        if not joint.is_monte_carlo:
-            is_minibatch = any(c.is_minibatch for c in self._row.containers.values())
-            per_draw, per_row = footprint(joint, outputs, self._row.probe)
-            require_memory(
-                _COPIES * (per_draw + per_row * (self._row.n_rows if is_minibatch else len(table))),
-                f"One gradient, with {per_row:,} numbers for each of {len(table):,} rows,",
-                "Use pm.Minibatch with pm.fit, fewer latent states, or a lower order=.",
-                ModelError,
-            )
-        evaluate = Interpreter(joint.inputs.whole | row_values(joint, slice(None)))
-        self._inputs = dict(changing)
-        fixed = frontier(outputs, {*changing, *self._row.parameters.values()})
-        computed = {part: self._hold(part, evaluate) for part in _tensors(fixed)}
-        self._outputs = lower(rebuild(outputs, computed, reapply))
-        self.labels = self._labels(analysis, table, live)
+        noises = [part.stacks[noise] for noise in part.built.noises if noise in part.stacks]
+        self.noises |= dict.fromkeys(noises, count)
+        given = {}
+        if value is not None and (target := self._row.target.value) in part.stacks:
+            own = value if is_whole else value[self.hold(part.group.rows)]
+            given[part.stacks[target]] = pt.shape_padright(own, target.ndim)
+        self.inputs |= {x: tensor for x, tensor in changing.items() if x not in given}
+        varying = {*changing, *self._live.settings, *self._row.parameters.values(), *noises, *given}
+        evaluate = Interpreter(part.inputs.whole | row_values(part, slice(None)))
+        is_single = len(part.inputs.table) == 1
+        held = {
+            # PyTensor 2 cannot differentiate a lookup of open length 1.
+            x: self.hold(evaluate(x), x.dtype, np.shape(evaluate(x)) if is_single else x.type.shape)
+            for x in tensors_read(frontier(part.outputs, varying))
+        }
+        outputs = lower(rebuild(part.outputs, held | given, reapply))
+        return [spread(x, [count, *lengths(x)[1:]]) if x.type.shape[0] == 1 else x for x in outputs]
 
-    def __call__(self, parameters: Mapping[str, Variable]) -> tuple[TensorVariable, TensorVariable]:
-        """L without the terms that all classes share, and each row's margin log p(x)."""
-        memo = {placeholder: parameters[name] for name, placeholder in self._row.parameters.items()}
-        varying, common = rebuild(self._outputs, memo | self._inputs, reapply)
-        if varying.type.shape[0] == 1:
-            varying = pt.alloc(varying, self.labels.shape[0], varying.type.shape[1])
-        return varying, logsumexp(varying, -1) + common
-
-    def _hold(self, part: Variable, evaluate: Interpreter) -> Variable:
-        value, name = evaluate(part), f"{self._prefix}_{len(self._inputs)}"
+    def hold(
+        self,
+        value: np.ndarray | scipy.sparse.csr_matrix,
+        dtype: str | None = None,
+        shape: tuple | None = None,
+    ) -> Variable:
+        """The placeholder of a fixed array."""
+        name = f"{self._row.target.name}_statistic_{len(self.inputs)}"
         if scipy.sparse.issparse(value):
             held = _shared_sparse(value, name)
         else:
-            # PyTensor 2 cannot differentiate a lookup of open length 1.
-            shape = value.shape if len(self.joint.inputs.table) == 1 else part.type.shape
-            held = pytensor.shared(np.require(value, part.dtype, ["C", "W"]), name, shape=shape)
+            held = pytensor.shared(np.require(value, dtype, ["C", "W"]), name, shape=shape)
         placeholder = held.type()
-        self._inputs[placeholder] = held
+        self.inputs[placeholder] = held
         return placeholder
 
-    def _labels(self, analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
-        target, first = analysis.row.target, analysis.classes.start
-        if target not in live.sites:
-            labels = (analysis.label_codes(table) + first).astype(LABEL_DTYPE)
-            return pytensor.shared(labels, f"{target.name}_labels", shape=(None,))
-        if target.value not in table.gaps and (batch := live.minibatch_of(target)) is not None:
-            return batch
-        labels, missing = live.raw(target)
-        return pt.switch(missing, first - 1, labels).astype(LABEL_DTYPE).dimshuffle(0)
+    def at(
+        self, graphs: Sequence[TensorVariable], parameters: Mapping[Variable, Variable]
+    ) -> list[TensorVariable]:
+        """The graphs for these parameters, and the data."""
+        return rebuild(graphs, {**self.inputs, **parameters}, reapply)
+
+
+def check_memory(parts: Sequence[Part], row: RowModel) -> None:
+    """Refuse a likelihood whose gradient cannot fit."""
+    is_minibatch = any(container.is_minibatch for container in row.containers.values())
+    for part in (part for part in parts if not part.built.is_monte_carlo):
+        per_draw, per_row = footprint(part, [written_out(x) for x in part.outputs], row.probe)
+        n_rows = row.n_rows if is_minibatch else len(part.group.rows)
+        require_memory(
+            _COPIES * (per_draw + per_row * n_rows),
+            f"One gradient, with {per_row:,} numbers for each of {n_rows:,} rows,",
+            "Use pm.Minibatch with pm.fit, fewer latent states, or a lower order=.",
+            ModelError,
+        )
 
 
 def _shared_sparse(matrix: scipy.sparse.csr_matrix, name: str) -> Variable:
@@ -102,14 +139,3 @@ def _shared_sparse(matrix: scipy.sparse.csr_matrix, name: str) -> Variable:
     indices = [np.asarray(x, "int32") for x in (matrix.indices, matrix.indptr, matrix.shape)]
     parts = enumerate([matrix.data, *indices])
     return CSR(*(pytensor.shared(part, f"{name}_{number}") for number, part in parts))
-
-
-def _tensors(parts: list[Variable]) -> list[Variable]:
-    """Those that read data; in place of a scalar or a slice, the tensors behind it."""
-    found = []
-    for part in parts:
-        if not isinstance(part.type, TensorType):
-            found += _tensors(part.owner.inputs if part.owner else [])
-        elif free_inputs([part]):
-            found.append(part)
-    return list(dict.fromkeys(found))

@@ -6,9 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 
-from pymc_discpost.errors import ModelError
-from pymc_discpost.joint.matrix import Integration, Method
-from pymc_discpost.rewriting.rewrite import assemble, read_plain
+from pymc_discpost.aliases import Values
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.joint.error import accurate_joint
+from pymc_discpost.joint.marginals.integration import Integration, Method
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import Rewrite, read_plain
+from pymc_discpost.rows.alignment import for_each_row
+from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.screening import screen_training
 
 
 def discriminative(
@@ -20,6 +26,7 @@ def discriminative(
     as_potential: bool = False,
     order: int | None = None,
     integration: Method = "quadrature",
+    weights: Values | None = None,
 ) -> pm.Model:
     """Rewrite a generative model so that its likelihood is p(c | x, θ).
 
@@ -31,7 +38,7 @@ def discriminative(
     model : pm.Model
         A model of the classes and the features together. It is left untouched.
     target : str
-        The name of the observed variable that holds the classes.
+        The name of the observed variable to predict: classes, a count, or a continuous scalar.
     latents : list of str, optional
         The per-row latents. By default they are found; with a list, any other unobserved
         variable stays a global parameter.
@@ -41,10 +48,14 @@ def discriminative(
     as_potential : bool, default False
         Add the conditional as a ``pm.Potential``, not as an observed variable.
     order : int, optional
-        The number of nodes for each continuous unknown; see :func:`integration_error`.
+        The number of nodes for each unknown that has no closed form; 1 is Laplace's method. By
+        default it is raised until the error is small. See :func:`integration_error`.
     integration : {"quadrature", "monte_carlo"}
         Monte Carlo integration is approximate and has no gradient. It is for models in which
         no quadrature rule fits the budget.
+    weights : array-like of shape (rows,), optional
+        The power of each row's likelihood, so that 2 counts the row twice. A Series is matched to
+        the rows' coords.
 
     Returns
     -------
@@ -58,6 +69,13 @@ def discriminative(
         If a row has no class probability of its own, or an unknown cannot be removed.
     DataError
         For fractional or out-of-range labels, and infinite features.
+
+    Warns
+    -----
+    DataWarning
+        For values far from all the others, gaps that follow the class, and the like.
+    IntegrationWarning
+        If no affordable rule of quadrature is accurate, at a random value of the parameters.
 
     References
     ----------
@@ -76,7 +94,9 @@ def discriminative(
     if not 0 <= generative_weight <= 1:
         raise ModelError(f"generative_weight is {generative_weight}; use a number from 0 to 1.")
     rewrite = read_plain(model, target, latents, Integration(integration, order))
-    return assemble(model, replace(rewrite, weight=generative_weight, as_potential=as_potential))
+    return _rewritten(
+        replace(rewrite, weight=generative_weight, as_potential=as_potential), weights
+    )
 
 
 def generative(
@@ -86,6 +106,7 @@ def generative(
     latents: Iterable[str] | None = None,
     order: int | None = None,
     integration: Method = "quadrature",
+    weights: Values | None = None,
 ) -> pm.Model:
     """Keep the likelihood p(c, x | θ), with per-row latents and missing cells removed.
 
@@ -93,7 +114,7 @@ def generative(
 
     Parameters
     ----------
-    model, target, latents, order, integration
+    model, target, latents, order, integration, weights
         As in :func:`discriminative`.
 
     Returns
@@ -111,7 +132,7 @@ def generative(
     >>> generative(model, "c").free_RVs
     [mu]
     """
-    return assemble(model, read_plain(model, target, latents, Integration(integration, order)))
+    return _rewritten(read_plain(model, target, latents, Integration(integration, order)), weights)
 
 
 def coupled(
@@ -122,6 +143,7 @@ def coupled(
     latents: Iterable[str] | None = None,
     order: int | None = None,
     integration: Method = "quadrature",
+    weights: Values | None = None,
 ) -> pm.Model:
     """Give the likelihood p(c | x, θ) p(x | θ′), with a prior that ties θ′ to θ.
 
@@ -131,7 +153,7 @@ def coupled(
 
     Parameters
     ----------
-    model, target, latents, order, integration
+    model, target, latents, order, integration, weights
         As in :func:`discriminative`.
     scale : float
         The standard deviation of the tie. It is the same for every parameter, so they should be
@@ -163,4 +185,26 @@ def coupled(
             "discriminative."
         )
     rewrite = read_plain(model, target, latents, Integration(integration, order))
-    return assemble(model, replace(rewrite, tie=float(scale)))
+    return _rewritten(replace(rewrite, tie=float(scale)), weights)
+
+
+def _rewritten(rewrite: Rewrite, weights: Values | None) -> pm.Model:
+    rewrite = rewrite if weights is None else with_weights(rewrite, weights)
+    analysis, table = rewrite.analysis, rewrite.table()
+    codes = analysis.labels(table) - analysis.classes.start if analysis.classes else None
+    screen_training(analysis.row, table, codes, analysis.class_names)
+    probe, where = Draws.at(analysis.row.probe), "at a random value of the parameters"
+    integration, _ = accurate_joint(
+        analysis, table, rewrite.integration, probe, where, rewrite.weight
+    )
+    return assemble(rewrite.model, replace(rewrite, integration=integration))
+
+
+def with_weights(rewrite: Rewrite, weights: Values) -> Rewrite:
+    """The rewrite in which each row's likelihood is raised to its weight."""
+    powers = for_each_row("weights", weights, rewrite.table().index)
+    if (unusable := ~(np.isfinite(powers) & (powers >= 0))).any() or not powers.any():
+        found = powers[unusable][0] if unusable.any() else "only zeros"
+        raise DataError(f"weights holds {found}. Pass finite numbers of 0 or more, not all zero.")
+    table = replace(rewrite.analysis.table, weights=powers)
+    return replace(rewrite, analysis=replace(rewrite.analysis, table=table))

@@ -1,62 +1,68 @@
 """One variable's data, from whatever holds it to numbers with NaN for gaps."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
-import xarray as xr
+from pytensor.graph.basic import Variable
 
-from pymc_discpost.analysis.probe import gaps_in
-from pymc_discpost.analysis.slicer import rows_first
+from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError
-from pymc_discpost.rows.structure import RowArray
+from pymc_discpost.graph.axes import rows_first
+from pymc_discpost.graph.dims import lowered
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.alignment import in_model_order, labelled
+from pymc_discpost.rows.structure import Cells, RowArray
 
 
-def as_numbers(column: RowArray, given: Any) -> Any:
-    """An array in which NaN, masks, None and `pd.NA` are all NaN; sparse data stays sparse."""
+def gaps_in(values: np.ndarray) -> np.ndarray:
+    """Where data is missing. An integer container holds a gap as its type's minimum."""
+    if values.dtype in (np.int32, np.int64):
+        return np.ma.getmaskarray(values) | (np.ma.getdata(values) == np.iinfo(values.dtype).min)
+    return np.ma.getmaskarray(values) | np.isnan(np.ma.getdata(values))
+
+
+def with_nan(values: np.ndarray) -> np.ndarray:
+    """A plain array, with NaN for gaps."""
+    missing, cells = gaps_in(values), np.asarray(np.ma.getdata(values))
+    return np.where(missing, np.nan, cells) if missing.any() else cells
+
+
+def current_value(data: Variable) -> np.ndarray:
+    """What a container holds now."""
+    return with_nan(np.asanyarray(Interpreter()(lowered(data))))
+
+
+def as_numbers(column: RowArray, given: Values) -> tuple[Cells, pd.Index | None]:
+    """An array in the model's order, with NaN for gaps of any kind; and the names of its rows.
+
+    Sparse data stay sparse.
+    """
     if scipy.sparse.issparse(given):
         matrix = scipy.sparse.csr_matrix(given, copy=True)
         matrix.sum_duplicates()
-        return matrix if column.axis == 0 and column.value.ndim == 2 else matrix.toarray()
-    if isinstance(given, xr.DataArray) and given.ndim == 2 and column.axis == 0:
-        given = given.to_pandas()
-    if isinstance(given, pd.DataFrame) and column.axis == 0:
-        given = _in_training_order(column, given)
+        return matrix if column.axis == 0 and column.value.ndim == 2 else matrix.toarray(), None
+    axes = [replace(x, labels=None) if a == column.axis else x for a, x in enumerate(column.axes)]
     try:
-        array = given if isinstance(given, np.ndarray) else np.ma.asarray(_cells(given))
+        ordered = in_model_order(column.name, labelled(given), axes)
+        array = ordered.cells
         if array.dtype.kind == "O":
             unknown = pd.isna(np.ma.getdata(array)) | np.ma.getmaskarray(array)
-            return np.where(unknown, np.nan, np.ma.getdata(array)).astype(float)
+            array = np.where(unknown, np.nan, np.ma.getdata(array)).astype(float)
         if array.dtype.kind not in "biuf":
             raise TypeError(f"its dtype is {array.dtype}")
+    except DataError:
+        raise
     except (TypeError, ValueError) as error:
         raise DataError(
             f'"{column.name}" is not an array of numbers ({error}). Encode it as the training '
             "data were encoded, with NaN for gaps."
         ) from None
-    missing, cells = gaps_in(array), np.asarray(np.ma.getdata(array))
-    return np.where(missing, np.nan, cells) if missing.any() else cells
+    return with_nan(array), dict(enumerate(ordered.labels)).get(column.axis)
 
 
-def _cells(given: Any) -> Any:
-    return given.to_numpy() if isinstance(given, pd.DataFrame | pd.Series) else given
-
-
-def _in_training_order(column: RowArray, frame: pd.DataFrame) -> pd.DataFrame:
-    headers, given = list(column.headers or ()), list(frame.columns)
-    if not all(isinstance(name, str) for name in [*headers, *given]) or not headers:
-        return frame
-    absent = [name for name in headers if given.count(name) != 1]
-    if absent:
-        raise DataError(
-            f'"{column.name}" has the columns {headers[:10]}, but {absent[0]!r} is missing from '
-            "the new table, or repeated. Rename its columns, or pass an array in that order."
-        )
-    return frame[headers]
-
-
-def by_row(column: RowArray, array: Any) -> Any:
+def by_row(column: RowArray, array: Cells) -> Cells:
     """The array as a stack of one-row arrays."""
     shape, axis = column.value.type.shape, column.axis
     others = [n for a, n in enumerate(array.shape) if a != axis]
@@ -71,7 +77,7 @@ def by_row(column: RowArray, array: Any) -> Any:
     return array if scipy.sparse.issparse(array) else rows_first(array, axis, shape[axis])
 
 
-def check_cells(column: RowArray, array: Any, is_label: bool = False) -> None:
+def check_cells(column: RowArray, array: Cells, is_label: bool = False) -> None:
     """Refuse infinity, and fractions where the model has integers."""
     is_sparse = scipy.sparse.issparse(array)
     cells = array.data if is_sparse else array
@@ -95,5 +101,5 @@ def fill_gaps(array: np.ndarray, dtype: str) -> tuple[np.ndarray, np.ndarray]:
     if missing.any():
         first_seen = np.take_along_axis(array, missing.argmin(axis=0)[None], axis=0)
         anywhere = array[~missing][0] if not missing.all() else 1
-        array = np.where(missing, np.nan_to_num(first_seen, nan=anywhere), array)
+        array = np.where(missing, np.where(np.isnan(first_seen), anywhere, first_seen), array)
     return np.asarray(array, dtype), missing

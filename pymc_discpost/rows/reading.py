@@ -1,148 +1,226 @@
 """Read training data and new data into a `Table`, refusing what would be misread."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import scipy.sparse
+import xarray as xr
 from pytensor.graph.basic import Variable
-from pytensor.graph.traversal import ancestors, toposort
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.analysis.variables import before_casts, current_value
+from pymc_discpost.aliases import RowData, Values
 from pymc_discpost.errors import DataError
-from pymc_discpost.graph.edit import free_inputs, scalar_op_name
-from pymc_discpost.graph.ops.gather import Gather
-from pymc_discpost.rows.arrays import as_numbers, by_row, check_cells, fill_gaps
-from pymc_discpost.rows.structure import RowArray, RowModel, Site
+from pymc_discpost.graph.edit import before_casts, free_inputs, reads, scalar_op_name
+from pymc_discpost.graph.integers import is_integer
+from pymc_discpost.rows.alignment import rows_in_order
+from pymc_discpost.rows.arrays import as_numbers, by_row, check_cells, current_value, fill_gaps
+from pymc_discpost.rows.structure import Cells, Lines, RowArray, RowModel, Site
 from pymc_discpost.rows.table import Table
 
 
-def covariates(row: RowModel) -> list[RowArray]:
-    """The per-row containers that a density reads, and not merely observes."""
-    leaves = set(free_inputs(row.terms.values()))
-    return [column for column in row.data_columns.values() if column.value in leaves]
+@dataclass
+class _Level:
+    """The arrays of the rows, or of one set of lines, in the order of the first that has labels."""
+
+    arrays: dict[Variable, Cells] = field(default_factory=dict)
+    index: pd.Index | None = None
+
+    def add(self, column: RowArray, given: Values) -> None:
+        cells, index = as_numbers(column, given)
+        cells = by_row(column, cells)
+        if index is not None and len(index) == cells.shape[0]:
+            if self.index is None:
+                self.index = index
+            elif len(index) == len(self.index):
+                cells = cells[rows_in_order(column.name, index, self.index, "the data before it")]
+        self.arrays[column.value] = cells
+
+    def count(self) -> int | None:
+        counts = {value.name: array.shape[0] for value, array in self.arrays.items()}
+        if len(set(counts.values())) > 1:
+            raise DataError(
+                f"The data have different numbers of rows: {counts}. Pass one entry for each row "
+                "in all of them; with pm.Minibatch, draw them all in one call."
+            )
+        return next(iter(counts.values()), None)
+
+
+Levels = dict[Lines | None, _Level]
 
 
 def training_table(row: RowModel) -> Table:
     """The rows that the model holds now; all of them, if it draws minibatches."""
     wholes = {p: current_value(container.whole) for p, container in row.containers.items()}
-    arrays = {
-        column.value: by_row(column, as_numbers(column, wholes[placeholder]))
-        for placeholder, column in row.data_columns.items()
-    }
+    levels: Levels = {lines: _Level() for lines in [None, *row.lines]}
+    for placeholder, column in row.data_columns.items():
+        levels[column.lines].add(column, wholes.pop(placeholder))
     for site in [row.target, *row.features]:
         if not isinstance(site.observed, Variable):
-            arrays[site.value] = by_row(site, as_numbers(site, site.observed))
-    n = _row_count(row, arrays)
-    if n == row.n_rows:
-        arrays[row.row_number] = np.arange(n)
-    return _table(row, [row.target, *row.features], arrays, wholes, pd.RangeIndex(n))
+            levels[site.lines].add(site, site.observed)
+    arrays = levels[None].arrays
+    labels = {value: arrays.pop(value) for value in _only_labels(row) & set(arrays)}
+    n_labels = next((array.shape[0] for array in labels.values()), None)
+    n = levels[None].count()
+    if n is None and row.lines and n_labels is not None:
+        n = max(n_labels, *(_rows_reached(lines, levels, wholes) for lines in row.lines))
+    is_stale = None not in (n, n_labels) and n != n_labels
+    arrays |= {} if is_stale else labels
+    if (n or n_labels) == row.n_rows:
+        arrays[row.row_number] = np.arange(row.n_rows)
+        for lines in row.lines:
+            if levels[lines].count() in (None, lines.count):
+                levels[lines].arrays[lines.number] = np.arange(lines.count)
+    sites = row.features if is_stale else [row.target, *row.features]
+    settings = {
+        placeholder: value.astype(placeholder.dtype) for placeholder, value in wholes.items()
+    }
+    return replace(_table(row, sites, levels, settings), is_stale=is_stale)
 
 
-def new_table(row: RowModel, data: Mapping[str, Any], training: Table) -> Table:
-    """The rows to predict. Containers that are read whole keep their values unless given."""
-    _check_names(row, data)
-    settings = dict(training.settings)
+def new_table(
+    row: RowModel,
+    data: RowData,
+    settings: Mapping[Variable, np.ndarray],
+    training: Callable[[], Table],
+    labelled: bool = False,
+) -> Table:
+    """The rows to predict; if `labelled`, with any labels given.
+
+    The `settings` keep their values unless given. If nothing else is, the rows are the `training` ones.
+    """
+    given = _by_full_name(row, data)
+    settings, changed = dict(settings), {}
     for placeholder, container in row.containers.items():
-        if container.name in data and placeholder not in row.data_columns:
-            settings[placeholder] = _setting(placeholder, data[str(container.name)])
-    labels = _leaves(row.target) - {leaf for site in row.features for leaf in _leaves(site)}
-    given = [
-        column
-        for column in [*row.features, *row.data_columns.values()]
-        if column.name in data and column.value not in labels
-    ]
-    if not given and any(settings[p] is not training.settings[p] for p in settings):
-        return Table(training.index, training.values, training.gaps, settings)
-    arrays = {c.value: by_row(c, as_numbers(c, data[c.name])) for c in given}
-    for site in row.features:  # Its container may serve elsewhere as a covariate.
-        if site.value in arrays and any(site.observed is leaf for leaf in _leaves(site)):
-            other = arrays.setdefault(site.observed, arrays[site.value])
-            if other is not arrays[site.value] and not _same(other, arrays[site.value]):
-                raise DataError(
-                    f'"{site.name}" observes "{site.observed.name}", but they were given '
-                    "different values. Pass only one of them."
-                )
-    _check_complete(row, arrays)
-    n = _row_count(row, arrays)
-    indexed = (data[c.name] for c in given if c.axis == 0)
-    index = next((x.index for x in indexed if isinstance(x, pd.DataFrame | pd.Series)), None)
-    if index is None or len(index) != n or index.nlevels > 1:
-        index = pd.RangeIndex(n)
-    return _table(row, row.features, arrays, settings, index)
+        if container.name in given and placeholder not in row.data_columns:
+            changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
+    levels: Levels = {lines: _Level() for lines in [None, *row.lines]}
+    labels = _only_labels(row)
+    columns = [c for c in [*row.features, *row.data_columns.values()] if c.name in given]
+    for column in columns:
+        if column.value not in labels:
+            levels[column.lines].add(column, given[column.name])
+    settings |= changed
+    if changed and not any(level.arrays for level in levels.values()):
+        return replace(training(), settings=settings)
+    for site in row.features:
+        _share_with_container(site, levels[site.lines].arrays)
+    _check_complete(row, {value for level in levels.values() for value in level.arrays})
+    # Even where the labels are not read, they name the rows that have no lines.
+    passed = [c for c in [row.target, *columns] if c.value in labels and c.name in given]
+    for column in passed if labelled or row.lines else ():
+        levels[None].add(column, given[column.name] if labelled else _blank(given[column.name]))
+    return _table(row, [row.target] * bool(labelled and passed) + row.features, levels, settings)
 
 
-def _same(first: Any, second: Any) -> bool:
-    return first.shape == second.shape and np.array_equal(first, second, equal_nan=True)
+def _blank(labels: Values) -> Values:
+    is_named = isinstance(labels, pd.Series | xr.DataArray)
+    return labels.isnull() if is_named else np.zeros(np.shape(labels))
 
 
 def _leaves(site: Site) -> set[Variable]:
     return set(free_inputs([site.observed])) if isinstance(site.observed, Variable) else set()
 
 
-def _table(row: RowModel, sites: list[Site], arrays: dict, settings: dict, index: Any) -> Table:
-    raw = Table(index, arrays, {}, settings)
-    values, gaps = {}, {}
-    for site in sites:
-        array = arrays[site.value] if site.value in arrays else _from_containers(site, raw)
-        check_cells(site, array, is_label=site is row.target)
-        if scipy.sparse.issparse(array):
-            if isinstance(site.distribution.op, pm.Multinomial):
-                values[site.value] = array
-                continue
-            array = array.toarray()[:, None]
-        values[site.value], missing = fill_gaps(array, site.value.dtype)
-        if missing.any():
-            gaps[site.value] = missing
-    for column in covariates(row):
-        array = arrays[column.value]
-        array = array.toarray()[:, None] if scipy.sparse.issparse(array) else array
-        check_cells(column, array)
-        values[column.value], missing = fill_gaps(array, column.value.dtype)
-        if missing.any():
+def _only_labels(row: RowModel) -> set[Variable]:
+    """The placeholders that hold the target's data, and nothing else."""
+    others = {leaf for site in row.features for leaf in _leaves(site)}
+    return {row.target.value} | (_leaves(row.target) - others - row.inputs)
+
+
+def _share_with_container(site: Site, arrays: dict[Variable, Cells]) -> None:
+    """A feature's container may serve elsewhere as a covariate."""
+    if site.value in arrays and any(site.observed is leaf for leaf in _leaves(site)):
+        own, other = arrays[site.value], arrays.setdefault(site.observed, arrays[site.value])
+        if other is not own and not np.array_equal(other, own, equal_nan=True):
             raise DataError(
-                f'"{column.name}" has a gap in row {np.argwhere(missing)[0, 0]}, but the model '
-                "has no distribution for it, so the gap cannot be marginalised. Fill it, or "
-                "observe it as a random variable and use that variable in the model."
+                f'"{site.name}" observes "{site.observed.name}", but they were given different '
+                "values. Pass only one of them."
             )
-    if row.row_number in arrays:
-        values[row.row_number] = arrays[row.row_number]
-    _check_indices(row, values)
-    return Table(index, values, gaps, settings)
 
 
-def _check_indices(row: RowModel, values: Mapping[Variable, Any]) -> None:
-    """NumPy would read -1, which is pandas' code for an unknown level, as the last level."""
-    for node in toposort(row.terms.values()):
-        for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
-            while index.owner and isinstance(index.owner.op, DimShuffle):
-                index = index.owner.inputs[0]
-            if index in values and index is not row.target.value:
-                cells, size = values[index], node.inputs[0].type.shape[axis]
-                if (outside := cells[(cells < 0) | (cells >= size)]).size:
-                    raise DataError(
-                        f'"{index.name}" holds {outside[0]}, which is out of range: it picks one '
-                        f"of {size} entries. Use codes 0 to {size - 1}."
-                    )
+def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> Table:
+    n = levels[None].count()
+    if n is None and not row.lines:
+        raise DataError(
+            f'No feature or covariate of "{row.target.name}" was given, so there are no rows to '
+            "predict. Pass data=None for the training rows."
+        )
+    _refuse_plain_arrays(row, {value for level in levels.values() for value in level.arrays})
+    n = max(_rows_reached(lines, levels, settings) for lines in row.lines) if n is None else n
+    index = pd.RangeIndex(n) if levels[None].index is None else levels[None].index.to_flat_index()
+    raw = Table(index, levels[None].arrays, {}, settings, is_named=levels[None].index is not None)
+    of_lines = {x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays) for x in row.lines}
+    raw = replace(raw, lines=of_lines)
+
+    def cleaned(lines: Lines | None) -> Table:
+        own, values, gaps = raw if lines is None else raw.lines[lines], {}, {}
+        for column in [*sites, *row.covariates]:
+            if column.lines is lines:
+                values[column.value], missing = _cells(row, column, own, raw)
+                gaps |= {column.value: missing} if missing.any() else {}
+        if (number := row.row_number if lines is None else lines.number) in own.values:
+            values[number] = own.values[number]
+        return replace(own, values=values, gaps=gaps)
+
+    return replace(cleaned(None), lines={lines: cleaned(lines) for lines in row.lines})
 
 
-def _from_containers(site: Site, raw: Table) -> Any:
+def _cells(row: RowModel, column: RowArray, own: Table, raw: Table) -> tuple[Cells, np.ndarray]:
+    array = own.values.get(column.value)
+    if isinstance(column, Site):
+        array = _from_containers(column, raw.by_line(column.lines)) if array is None else array
+        check_cells(column, array, is_label=column is row.target)
+        if scipy.sparse.issparse(array) and isinstance(column.distribution.op, pm.Multinomial):
+            return array, np.zeros(0, bool)
+    assert array is not None
+    array = array.toarray()[:, None] if scipy.sparse.issparse(array) else array
+    return fill_gaps(array, column.value.dtype)
+
+
+def _rows_reached(lines: Lines, levels: Levels, settings: Mapping[Variable, np.ndarray]) -> int:
+    table = Table(pd.RangeIndex(levels[lines].count() or 0), levels[lines].arrays, {}, settings)
+    owners = table.evaluate(lines.owner)
+    return 0 if owners is None else int(np.nanmax(owners, initial=-1)) + 1
+
+
+def _owners(lines: Lines, level: _Level, rows: Table) -> np.ndarray:
+    """The position of each line's row."""
+    count, sources = level.count(), free_inputs([lines.owner])
+    name = " and ".join(f'"{source.name}"' for source in sources)
+    table = (
+        rows if lines.by_mask else Table(pd.RangeIndex(count or 0), level.arrays, {}, rows.settings)
+    )
+    for source in sources:
+        cells = table.values.get(source, np.zeros(0))
+        if (unusable := ~(cells % 1 == 0)).any():
+            raise DataError(f"{name} holds {cells[unusable][0]}, but it must name a row.")
+    owners = table.evaluate(lines.owner)
+    assert owners is not None
+    if lines.by_mask:
+        owners = np.flatnonzero(owners)
+        if count not in (None, len(owners)):
+            raise DataError(f"{name} picks {len(owners)} rows, but they were given {count} values.")
+    elif (outside := (owners < 0) | (owners >= len(rows))).any():
+        raise DataError(
+            f"{name} ties a measurement to row {owners[outside][0]}, which is out of range: there "
+            f"are {len(rows)} rows. Number the rows that you pass from 0, as pd.factorize does."
+        )
+    return owners.ravel().astype(int)
+
+
+def _from_containers(site: Site, raw: Table) -> Cells:
     if site.observed in raw.values:
         return raw.values[site.observed]
-    loses_gaps = any(
-        scalar_op_name(step) and not step.dtype.startswith("float")
-        for step in ancestors([before_casts(site.observed)])
-    )
+    steps = list(ancestors([before_casts(site.observed)]))
+    loses_gaps = any(scalar_op_name(step) and is_integer(step) for step in steps)
     for leaf in _leaves(site) & set(raw.values):
-        cells = raw.values[leaf]
-        is_whole = leaf.dtype.startswith("float") or np.all(cells % 1 == 0)
-        if loses_gaps and (np.isnan(cells).any() or not is_whole):
+        if loses_gaps and np.isnan(raw.values[leaf]).any():
             raise DataError(
-                f'"{leaf.name}" has gaps or fractions, which the arithmetic that turns it into '
-                f'"{site.name}" would hide. Pass the values of "{site.name}" itself.'
+                f'"{leaf.name}" has gaps, which the arithmetic that turns it into "{site.name}" '
+                f'would hide. Pass the values of "{site.name}" itself.'
             )
     array = raw.evaluate(site.observed)
     if array is None:
@@ -153,59 +231,66 @@ def _from_containers(site: Site, raw: Table) -> Any:
     return array
 
 
-def _row_count(row: RowModel, arrays: Mapping[Variable, Any]) -> int:
-    counts = {value.name: array.shape[0] for value, array in arrays.items()}
-    if len(set(counts.values())) > 1:
-        raise DataError(
-            f"The data have different numbers of rows: {counts}. Pass one entry for each row in "
-            "all of them; with pm.Minibatch, draw them all in one call."
-        )
-    if not counts:
-        raise DataError(
-            f'No feature or covariate of "{row.target.name}" was given, so there are no rows to '
-            "predict. Pass data=None for the training rows."
-        )
-    return next(iter(counts.values()))
+def full_name(name: object, names: Iterable[str]) -> str | None:
+    """The one of `names` that is meant, where a named model has put its prefix before each."""
+    names = list(names)
+    matches = [name] if name in names else [x for x in names if x.endswith(f"::{name}")]
+    return str(matches[0]) if len(set(matches)) == 1 else None
 
 
-def _check_names(row: RowModel, data: Any) -> None:
+def _by_full_name(row: RowModel, data: RowData) -> dict[str, Values]:
     names = [site.name for site in row.features]
     names += [container.name for container in row.containers.values() if container.name]
     if not isinstance(data, Mapping | pd.DataFrame):
         example = f'{{"{names[0]}": values}}' if names else "a dict"
         raise DataError(f"data is a {type(data).__name__}. Name its variable: pass {example}.")
+    given = {}
     for name in data:
-        if name not in (*names, row.target.name):
+        if (full := full_name(name, [*names, row.target.name])) is None or full in given:
             raise DataError(
-                f'"{name}" is neither an observed variable nor a pm.Data of this model. Use the '
-                f"names {names}; a plain array can be replaced once it is wrapped in pm.Data."
+                f'"{name}" is neither an observed variable nor a pm.Data of this model, or does '
+                f"not tell which. Use the names {names}; a plain array can be replaced once it is "
+                "wrapped in pm.Data."
             )
+        given[full] = data[name]
+    return given
 
 
-def _check_complete(row: RowModel, arrays: Mapping[Variable, Any]) -> None:
+def _check_complete(row: RowModel, given: set[Variable]) -> None:
     per_row = {column.value for column in row.data_columns.values()}
     for site in row.features:
         containers = _leaves(site) & per_row
-        if site.value not in arrays and not (containers and containers <= set(arrays)):
+        if site.value not in given and not (containers and containers <= given):
             raise DataError(
                 f'The feature "{site.name}" is not in the data. Pass it, with NaN where it is '
                 "unknown."
             )
-    for column in covariates(row):
-        if column.value not in arrays:
+    for column in row.covariates:
+        if column.value not in given:
             raise DataError(
                 f'The covariate "{column.name}" is not in the data. Pass its values for the new '
                 "rows; if it has no name, wrap it in pm.Data."
             )
 
 
-def _setting(placeholder: Variable, given: Any) -> np.ndarray:
-    column = RowArray(placeholder.name, placeholder, 0, None)
-    value = as_numbers(column, given)
+def _refuse_plain_arrays(row: RowModel, given: set[Variable]) -> None:
+    absent = {row.row_number, *(lines.number for lines in row.lines)} - given
+    for term in row.terms:
+        if reads(term.graph, absent) or (term.lines and reads(term.lines.owner, absent)):
+            raise DataError(
+                f'"{term.name}" reads an array with an entry for each training row or '
+                "measurement, which cannot be replaced for new rows. If it is a covariate or an "
+                "index, wrap it in pm.Data, use it row by row, and pass its new values by that name."
+            )
+
+
+def _setting(row: RowModel, placeholder: Variable, given: Values) -> np.ndarray:
+    axes = row.containers[placeholder].axes
+    column = RowArray(name=placeholder.name, value=placeholder, axis=-1, axes=axes)
+    value, _ = as_numbers(column, given)
     if value.shape != placeholder.type.shape or np.isnan(value).any():
         raise DataError(
             f'"{placeholder.name}" is the same for all rows, so it must keep its shape '
             f"{placeholder.type.shape} and have no gaps; the new value has shape {value.shape}."
         )
-    check_cells(column, value[None])
     return value.astype(placeholder.dtype)

@@ -1,21 +1,71 @@
-"""What the analysis finds: the model of one row, and the role of each variable in it."""
+"""What the analysis finds: the model of one row, and the role of each variable in it.
 
-from dataclasses import dataclass, field
-from typing import Any
+A *placeholder* is an input of a graph that stands for a variable's value. A *one-row* graph keeps
+the axis of the rows, at length 1. Long data have *lines*, several to a row; their graphs are those
+of one line, and may read the placeholders of that line's row.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 from pytensor.graph.basic import Variable
+from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.variables import Container
+from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.facts import Facts
+
+Edit = Callable[[TensorVariable], TensorVariable]
+Cells = np.ndarray | scipy.sparse.csr_matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """The model's name and labels for an axis. They are `inferred` if borrowed from a parameter."""
+
+    dim: str | None = None
+    labels: pd.Index | None = None
+    inferred: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Container:
+    """Data that can change: `pm.Data`, or a `pm.Minibatch`, of which `whole` is every row."""
+
+    name: str | None
+    live: Variable
+    whole: Variable
+    axes: tuple[Axis, ...] = ()
+
+    @property
+    def is_minibatch(self) -> bool:
+        return self.live is not self.whole
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Measurements that an index ties to the rows, any number to each.
+
+    `owner` gives the row of one line. If `by_mask`, it is instead a one-row graph that says
+    whether the row has a line. `number` is to the lines what `RowModel.row_number` is to the rows,
+    and there are `count` of them in training.
+    """
+
+    owner: TensorVariable
+    by_mask: bool
+    number: TensorVariable
+    count: int
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
     """A distribution's op and its one-row parameters; `components` are those of a wrapper."""
 
-    op: Any
+    op: Op | None
     parameters: tuple[TensorVariable, ...] = ()
     components: tuple["Distribution", ...] = ()
 
@@ -23,34 +73,67 @@ class Distribution:
     def name(self) -> str:
         return type(self.op).__name__.removesuffix("RV")
 
+    def edited(self, edit: Edit) -> "Distribution":
+        components = tuple(component.edited(edit) for component in self.components)
+        return Distribution(self.op, tuple(map(edit, self.parameters)), components)
+
 
 @dataclass(frozen=True, eq=False)
-class RowArray:
-    """Something with an entry for each row.
+class Unconstrained:
+    """A continuous variable as a function of a real number, for which its placeholder stands.
 
-    `value` is a placeholder for one row's entry, and `axis` is the row axis in the user's
-    arrays. `headers` are the coords of a matrix's other axis.
+    `start` is a typical such number. It `narrows` if the user's transform cuts the support short.
+    """
+
+    value: TensorVariable
+    log_slope: TensorVariable
+    start: TensorVariable
+    narrows: bool
+
+    def edited(self, edit: Edit) -> "Unconstrained":
+        return Unconstrained(edit(self.value), edit(self.log_slope), edit(self.start), self.narrows)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowArray:
+    """Something with an entry for each row, or for each of some `lines`.
+
+    `value` is the placeholder of one entry, and `axis` is that of the rows in the user's arrays.
     """
 
     name: str
     value: TensorVariable
-    axis: int
-    headers: tuple | None
+    axis: int = 0
+    axes: tuple[Axis, ...] = ()
+    lines: Lines | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Site(RowArray):
     """A per-row random variable.
 
-    `icdf` reads `value` as a quantile. `observed` is the training data, or a one-row graph of
-    data containers, or None for a latent.
+    Attributes
+    ----------
+    observed
+        The training data, or a one-row graph of data containers, or None for a latent.
+    is_parent
+        Whether another density reads it.
+    event_ndim
+        The number of trailing axes along which its cells may depend on each other.
+    icdf
+        The inverse CDF, which reads `value` as a quantile.
+    present
+        Once lines are padded to one length, the mask of the real ones, which is its first axis.
     """
 
     logp: TensorVariable
     distribution: Distribution
-    icdf: TensorVariable | None
-    observed: Any
+    observed: Cells | TensorVariable | None
     is_parent: bool
+    event_ndim: int
+    icdf: TensorVariable | None = None
+    unconstrained: Unconstrained | None = None
+    present: TensorVariable | None = None
 
     @property
     def is_discrete(self) -> bool:
@@ -59,8 +142,26 @@ class Site(RowArray):
     @property
     def is_cellwise(self) -> bool:
         """Whether its cells are independent, with a term each."""
-        is_scalar = getattr(self.distribution.op, "ndim_supp", 0) == 0
-        return is_scalar and self.logp.type.shape == self.value.type.shape
+        return self.event_ndim == 0 and self.logp.type.shape == self.value.type.shape
+
+    def edited(self, edit: Edit) -> Self:
+        """The site with each of its densities' graphs edited."""
+        return replace(
+            self,
+            logp=edit(self.logp),
+            distribution=self.distribution.edited(edit),
+            icdf=None if self.icdf is None else edit(self.icdf),
+            unconstrained=self.unconstrained and self.unconstrained.edited(edit),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A Potential's log density, or an assertion's condition and message, for a row or a line."""
+
+    name: str
+    graph: TensorVariable
+    lines: Lines | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,26 +172,36 @@ class RowModel:
     ----------
     sites
         Parents first; the target is among them.
+    assertions
+        What must be true of the data.
     parameters
         The placeholder of each global parameter.
     data_columns
-        Containers with an entry for each row, by their placeholder in `containers`.
+        Containers with an entry for each row or line, by their placeholder in `containers`.
     containers
-        All data containers. Where a graph reads one's own placeholder, it reads it whole.
+        All data containers. Where a graph reads one's own placeholder, it is a *setting*: the same
+        for all rows.
     row_number
         Graphs that read it look up arrays that exist for the training rows alone.
+    inlined
+        The Deterministics that the densities read, but compute for themselves, row by row.
+    probe
+        A random value of each parameter.
     """
 
     target: Site
     sites: list[Site]
-    potentials: dict[str, TensorVariable]
+    potentials: list[Term]
+    assertions: list[Term]
     parameters: dict[str, TensorVariable]
     data_columns: dict[TensorVariable, RowArray]
     containers: dict[TensorVariable, Container]
+    lines: list[Lines]
     row_number: TensorVariable
     n_rows: int
     total_size: int | None
     facts: Facts
+    inlined: frozenset[str]
     probe: dict[Variable, np.ndarray] = field(repr=False)
 
     @property
@@ -102,5 +213,28 @@ class RowModel:
         return [site for site in self.sites if site.observed is None]
 
     @property
-    def terms(self) -> dict[str, TensorVariable]:
-        return {site.name: site.logp for site in self.sites} | self.potentials
+    def terms(self) -> list[Term]:
+        """Every log density."""
+        return [Term(site.name, site.logp, site.lines) for site in self.sites] + self.potentials
+
+    @property
+    def inputs(self) -> set[Variable]:
+        """The placeholders that the densities, the assertions and the indices of the lines read."""
+        graphs = [term.graph for term in self.terms + self.assertions]
+        return set(free_inputs(graphs + [lines.owner for lines in self.lines]))
+
+    @property
+    def covariates(self) -> list[RowArray]:
+        """The per-row containers that are read, and not merely observed."""
+        inputs = self.inputs
+        return [column for column in self.data_columns.values() if column.value in inputs]
+
+    def with_sites(self, sites: list[Site]) -> Self:
+        """The model with other sites, in the same order."""
+        return replace(self, sites=sites, target=sites[self.sites.index(self.target)])
+
+    def edited(self, edit: Edit) -> Self:
+        """The model with each of its densities' graphs edited."""
+        potentials = [replace(term, graph=edit(term.graph)) for term in self.potentials]
+        sites = [site.edited(edit) for site in self.sites]
+        return replace(self.with_sites(sites), potentials=potentials)

@@ -1,54 +1,72 @@
 """The values that a discrete distribution can take."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 import pymc as pm
+from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.rows.structure import Distribution
 
 # A parameter's values over all the rows, or None if it is not known from the data alone.
 Known = Callable[[TensorVariable], np.ndarray | None]
+Bounds = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class _Extremes:
+    known: Known
+
+    def least(self, parameter: TensorVariable) -> float:
+        values = self.known(parameter)
+        return -np.inf if values is None or not values.size else np.ceil(values.min())
+
+    def most(self, parameter: TensorVariable) -> float:
+        values = self.known(parameter)
+        return np.inf if values is None or not values.size else np.floor(values.max())
 
 
 def finite_support(distribution: Distribution, known: Known) -> range | None:
     """A range that holds every possible value, if there is a finite one."""
-    lower, upper = _bounds(distribution, known)
+    lower, upper = bounds(distribution, known)
     return range(int(lower), int(upper) + 1) if np.isfinite([lower, upper]).all() else None
 
 
-def _bounds(distribution: Distribution, known: Known) -> tuple[float, float]:
-    op, parameters = distribution.op, distribution.parameters
+def bounds(distribution: Distribution, known: Known) -> Bounds:
+    """The least and the greatest value, over all the rows."""
+    return _bounds(distribution.op, distribution, _Extremes(known))
 
-    def least(parameter: TensorVariable) -> float:
-        values = known(parameter)
-        return -np.inf if values is None else np.ceil(values.min())
 
-    def most(parameter: TensorVariable) -> float:
-        values = known(parameter)
-        return np.inf if values is None else np.floor(values.max())
-
-    if isinstance(op, pm.Bernoulli):
-        return 0, 1
-    if isinstance(op, pm.Categorical):
-        return 0, parameters[0].type.shape[-1] - 1
-    if isinstance(op, pm.DiscreteUniform):
-        return least(parameters[0]), most(parameters[1])
-    if isinstance(op, pm.Binomial | pm.BetaBinomial):
-        return 0, most(parameters[0])
-    if isinstance(op, pm.HyperGeometric):
-        return 0, most(parameters[2])
-    if isinstance(op, pm.DiracDelta):
-        return least(parameters[0]), most(parameters[0])
-    if isinstance(op, pm.Poisson | pm.NegativeBinomial | pm.Geometric | pm.DiscreteWeibull):
-        return 0, np.inf
-    if isinstance(op, pm.Truncated | pm.Censored):
-        *inner, lower, upper = parameters
-        base = distribution.components or [Distribution(op.base_rv_op, tuple(inner))]
-        inner_lower, inner_upper = _bounds(base[0], known)
-        return max(inner_lower, least(lower)), min(inner_upper, most(upper))
-    if isinstance(op, pm.Mixture):
-        lowers, uppers = zip(*(_bounds(c, known) for c in distribution.components), strict=True)
-        return min(lowers), max(uppers)
+@singledispatch
+def _bounds(op: Op | None, own: Distribution, of: _Extremes) -> Bounds:
     return -np.inf, np.inf
+
+
+_bounds.register(pm.Bernoulli, lambda op, own, of: (0, 1))
+_bounds.register(pm.Categorical, lambda op, own, of: (0, own.parameters[-1].type.shape[-1] - 1))
+_bounds.register(pm.Binomial | pm.BetaBinomial, lambda op, own, of: (0, of.most(own.parameters[0])))
+_bounds.register(pm.HyperGeometric, lambda op, own, of: (0, of.most(own.parameters[2])))
+_bounds.register(pm.Poisson | pm.NegativeBinomial | pm.DiscreteWeibull, lambda *_: (0, np.inf))
+_bounds.register(pm.Geometric, lambda *_: (1, np.inf))
+
+
+@_bounds.register(pm.DiscreteUniform | pm.DiracDelta)
+def _between_parameters(op: Op, own: Distribution, of: _Extremes) -> Bounds:
+    return of.least(own.parameters[0]), of.most(own.parameters[-1])
+
+
+@_bounds.register(pm.Truncated | pm.Censored)
+def _cut_off(op: Op, own: Distribution, of: _Extremes) -> Bounds:
+    *inner, lower, upper = own.parameters
+    [base] = own.components or [Distribution(op.base_rv_op, tuple(inner))]
+    inner_lower, inner_upper = _bounds(base.op, base, of)
+    return max(inner_lower, of.least(lower)), min(inner_upper, of.most(upper))
+
+
+@_bounds.register(pm.Mixture)
+def _mixture(op: Op, own: Distribution, of: _Extremes) -> Bounds:
+    lowers, uppers = zip(*(_bounds(c.op, c, of) for c in own.components), strict=True)
+    return min(lowers), max(uppers)

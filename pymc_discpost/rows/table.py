@@ -1,10 +1,10 @@
 """The numbers that a row model reads: training rows, or new ones."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
@@ -12,33 +12,99 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.structure import Cells, Lines, RowArray
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Arrays by their one-row placeholder, rows first.
 
-    A gap in `values` holds some valid filler; `gaps` has an entry only where there are any.
-    `settings` are the containers that are read whole. `index` names the rows.
+    Attributes
+    ----------
+    index
+        The rows' names.
+    values, gaps
+        A gap in `values` holds some valid filler; `gaps` has an entry only where there are any.
+    settings
+        The containers that are the same for all rows.
+    lines
+        For long data, a table of the lines, whose `index` holds the position of each one's row.
+    weights
+        The power of each row's likelihood in a fit.
+    is_named
+        Whether `index` came with the data, and is not just the rows' positions.
+    is_stale
+        Whether the rows were replaced, but their labels or weights were not.
     """
 
-    index: Any
-    values: Mapping[Variable, Any]
-    gaps: Mapping[Variable, np.ndarray]
-    settings: Mapping[Variable, np.ndarray]
+    index: pd.Index
+    values: Mapping[Variable, Cells]
+    gaps: Mapping[Variable, np.ndarray] = field(default_factory=dict)
+    settings: Mapping[Variable, np.ndarray] = field(default_factory=dict)
+    lines: Mapping[Lines, "Table"] = field(default_factory=dict)
+    weights: np.ndarray | None = None
+    is_named: bool = False
+    is_stale: bool = False
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def take(self, rows: Any) -> "Table":
-        """The table of some of the rows."""
+    def take(self, rows: np.ndarray | slice) -> "Table":
+        """The table of some of the rows, with all their lines. A row may be taken repeatedly."""
         gaps = {value: mask[rows] for value, mask in self.gaps.items()}
+        positions = np.arange(len(self))[rows]
         return replace(
             self,
             index=self.index[rows],
             values={value: array[rows] for value, array in self.values.items()},
             gaps={value: mask for value, mask in gaps.items() if mask.any()},
+            lines={lines: self._take_lines(lines, positions) for lines in self.lines},
+            weights=None if self.weights is None else self.weights[rows],
         )
+
+    def _take_lines(self, lines: Lines, rows: np.ndarray) -> "Table":
+        all_counts = self.counts(lines)
+        counts, starts = all_counts[rows], (np.cumsum(all_counts) - all_counts)[rows]
+        owners = np.repeat(np.arange(len(rows)), counts)
+        within = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        by_row = np.argsort(self.lines[lines].index, kind="stable")
+        taken = self.lines[lines].take(by_row[starts[owners] + within])
+        return replace(taken, index=pd.Index(owners))
+
+    def counts(self, lines: Lines) -> np.ndarray:
+        """The number of lines that each row has."""
+        return np.bincount(self.lines[lines].index, minlength=len(self))
+
+    def holder(self, array: RowArray) -> "Table":
+        """The table that holds this array: itself, or that of the array's lines."""
+        return self.lines.get(array.lines, self) if array.lines else self
+
+    def gaps_of(self, array: RowArray) -> np.ndarray:
+        """Where an array is missing; everywhere, if the table does not have it."""
+        holder = self.holder(array)
+        shape, is_absent = (len(holder), *array.value.type.shape), array.value not in holder.values
+        return holder.gaps.get(array.value, np.broadcast_to(is_absent, shape))
+
+    def with_array(self, array: RowArray, values: np.ndarray, gaps: np.ndarray) -> "Table":
+        """The table with other values and gaps for one array."""
+        holder = self.holder(array)
+        others = {value: mask for value, mask in holder.gaps.items() if value is not array.value}
+        changed = replace(
+            holder,
+            values={**holder.values, array.value: values.astype(array.value.dtype)},
+            gaps=others | ({array.value: gaps} if gaps.any() else {}),
+        )
+        if array.lines is None or holder is self:
+            return changed
+        return replace(self, lines={**self.lines, array.lines: changed})
+
+    def by_line(self, lines: Lines | None) -> "Table":
+        """A table with an entry for each line, which repeats the arrays of the line's row."""
+        if lines is None:
+            return self
+        own = self.lines[lines]
+        rows = replace(self, lines={}).take(own.index.to_numpy())
+        return replace(rows, values={**rows.values, **own.values}, gaps={**rows.gaps, **own.gaps})
 
     def evaluate(self, graph: TensorVariable) -> np.ndarray | None:
         """A one-row graph for every row, if it depends on nothing but this table."""
@@ -51,7 +117,7 @@ class Table:
         return np.broadcast_to(result, (len(self), *result.shape[1:]))
 
 
-def dense(array: Any, stack: Variable) -> Any:
+def dense(array: Cells, stack: Variable) -> Cells:
     """Rows as their placeholder expects them, which is dense unless it is itself sparse."""
     if not scipy.sparse.issparse(array) or hasattr(stack.type, "format"):
         return array

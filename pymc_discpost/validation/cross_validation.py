@@ -17,7 +17,8 @@ from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.fitting.jobs import run_jobs
 from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.queries.pointwise import row_terms
-from pymc_discpost.rewriting.rewrite import Rewrite, assemble, known_target, rewrite_of
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import Rewrite, known_target, rewrite_of
 from pymc_discpost.rows.draws import posterior_of
 
 # Log weights within this range have no tail to fit: any k would describe rounding.
@@ -67,11 +68,12 @@ def _loo(rewrite: Rewrite, idata: Any) -> Any:
             "from them. Use cross_val_score on the classifier, or a fixed generative_weight."
         )
     table, labelled = rewrite.table(), _labelled(rewrite)
-    draws, conditional, margin = row_terms(rewrite, table.take(labelled), idata)
+    terms = row_terms(rewrite, table.take(labelled), idata)
+    draws, conditional = terms.draws, terms.conditional
     if len(draws) < _FEWEST_DRAWS:
         raise DataError(f"Leave-one-out needs at least {_FEWEST_DRAWS} draws, not {len(draws)}.")
     elpd, pareto_k = np.zeros((2, len(labelled)))
-    for i, (score, fitted) in enumerate(zip(conditional.T, (conditional + margin).T, strict=True)):
+    for i, (score, fitted) in enumerate(zip(conditional.T, terms.fitted.T, strict=True)):
         log_weights = -fitted
         if np.ptp(fitted) > _EVEN_WEIGHTS:
             log_weights, pareto_k[i] = _smoothed(fitted, len(draws.chains))
@@ -166,7 +168,9 @@ def _score_fold(
 
 
 def _score(rewrite: Rewrite, rows: np.ndarray, idata: Any) -> np.ndarray:
-    _, conditional, _ = row_terms(replace(rewrite, weight=0), rewrite.table().take(rows), idata)
+    conditional = row_terms(
+        replace(rewrite, weight=0), rewrite.table().take(rows), idata
+    ).conditional
     return logsumexp(conditional, axis=0) - np.log(len(conditional))
 
 

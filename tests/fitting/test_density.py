@@ -10,7 +10,8 @@ from support.zoo import CASES
 
 import pymc_discpost as dp
 from pymc_discpost.fitting.density import Density
-from pymc_discpost.rewriting.rewrite import assemble, read_plain
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import read_plain
 
 
 def assert_equals_pymc(model):

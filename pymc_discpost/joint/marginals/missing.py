@@ -1,77 +1,124 @@
 """The density of the cells that are seen: equation 8 of Salojärvi et al. (2008)."""
 
+from functools import singledispatch
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import reads
+from pymc_discpost.graph.edit import reads, substitute
+from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.graph.stability import logsumexp, safe_log
 from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.marginals.reduction import no_margin
 from pymc_discpost.joint.marginals.submatrices import (
     Patterns,
     find_patterns,
     normal_logp,
     student_logp,
 )
+from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
 from pymc_discpost.rows.structure import Distribution, Site
 
 
-def seen_logp(site: Site, inputs: Inputs) -> tuple[TensorVariable, str | None]:
-    """The site's log density without its gaps, and how they were removed."""
+def seen_logp(site: Site, inputs: Inputs) -> tuple[TensorVariable, str | None] | None:
+    """The site's log density without its gaps, and how they were removed; None if no rule is known."""
     seen, gaps = inputs.seen(site), inputs.gaps(site)
     if seen is None:
         return site.logp, None
     if site.is_cellwise:
         return pt.switch(seen, site.logp, 0.0), None if gaps is None else "their terms dropped"
     assert gaps is not None
-    within = event_axes(site)
-    if np.array_equal(gaps.any(axis=within), gaps.all(axis=within)):
-        is_seen = seen.all(axis=within) if site.logp.ndim else seen.all()
+    if are_whole_events(site, gaps):
+        is_seen = seen.all(axis=event_axes(site))
+        is_seen = pt.shape_padright(is_seen, site.logp.ndim - is_seen.ndim)
         return pt.switch(is_seen, site.logp, 0.0), "their terms dropped"
     logp = _partly_seen(site.distribution, site.value, find_patterns(seen, gaps, inputs))
-    if logp is None:
-        raise ModelError(
-            f'"{site.name}" has gaps in part of a row, and no exact margin is known for the rest '
-            f"of its {site.distribution.name} distribution. Mark the whole row of it as missing, "
-            "or use independent cells, MvNormal or MvStudentT. A Multinomial needs its n as one "
-            "number or in pm.Data, and gaps in training too."
-        )
-    return logp, "exact margins of the seen cells, by pattern of gaps"
+    return None if logp is None else (logp, "exact margins of the seen cells, by pattern of gaps")
 
 
 def event_axes(site: Site) -> tuple[int, ...]:
-    """The trailing axes of the value that one term of its density covers."""
-    terms = site.logp.type.shape
-    if terms != site.value.type.shape[: len(terms)]:
-        terms = ()
-    return tuple(range(len(terms) - site.value.ndim, 0))
+    """The trailing axes of the value, along which its cells may depend on each other."""
+    return tuple(range(-site.event_ndim, 0))
+
+
+def are_whole_events(site: Site, gaps: np.ndarray) -> bool:
+    """Whether the cells that depend on each other are all missing, or none."""
+    return np.array_equal(gaps.any(axis=event_axes(site)), gaps.all(axis=event_axes(site)))
+
+
+def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
+    """A real number for each gap, for a closed form to remove if the density is Gaussian in them."""
+    gaps, shape = inputs.gaps(site), site.value.type.shape
+    if site.is_discrete:
+        raise no_margin(site.name)
+    assert gaps is not None
+    by_row = gaps.reshape(len(gaps), -1)
+    counts, ranks = by_row.sum(axis=1), np.maximum(by_row.cumsum(axis=1) - 1, 0)
+    index = new_index((int(counts.max()),), "float64")
+    unknown = Unknown(
+        site.name, index, "normal", flat=np.arange(counts.max()) < inputs.per_row(counts)
+    )
+    moves = gather(index, inputs.per_row(ranks.reshape(-1, *shape)))
+    value = site.value + pt.switch(inputs.seen(site), 0.0, moves)
+    return Choice(value, substitute(site.logp, {site.value: value}), None, [unknown])
 
 
 def _partly_seen(
     distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable | None:
-    op, parameters, seen = distribution.op, distribution.parameters, patterns.seen
-    if isinstance(op, pm.MvNormal):
-        return normal_logp(value, parameters[0], parameters[1], patterns)
-    if isinstance(op, pm.MvStudentT):
-        return student_logp(value, parameters[0], parameters[1], parameters[2], patterns)
-    if isinstance(op, pm.Mixture):
-        return _mixture(distribution, value, patterns)
-    if isinstance(op, pm.Dirichlet):
-        shares, alpha = _lumped(value, 1.0, seen), _lumped(parameters[0], None, seen)
-        cells = (alpha - 1) * safe_log(shares) - pt.gammaln(_or_one(alpha))
-        return pt.gammaln(alpha.sum(axis=-1)) + pt.switch(alpha > 0, cells, 0.0).sum(axis=-1)
-    if isinstance(op, pm.Multinomial | pm.DirichletMultinomial):
-        n, weights = parameters
-        if not reads(n, [value]):
-            return _counts(op, _lumped(value, n, seen), n, _lumped(weights, None, seen))
+    return _margin(distribution.op, distribution, value, patterns)
+
+
+@singledispatch
+def _margin(
+    op: Op | None, distribution: Distribution, value: TensorVariable, patterns: Patterns
+) -> TensorVariable | None:
+    """The rule of one distribution: the density of a vector's seen cells."""
     return None
 
 
+@_margin.register(pm.MvNormal)
+def _normal(
+    op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
+) -> TensorVariable:
+    mean, covariance = distribution.parameters[:2]
+    return normal_logp(value, mean, covariance, patterns)
+
+
+@_margin.register(pm.MvStudentT)
+def _student(
+    op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
+) -> TensorVariable:
+    nu, mean, scale = distribution.parameters[:3]
+    return student_logp(value, nu, mean, scale, patterns)
+
+
+@_margin.register(pm.Dirichlet)
+def _dirichlet(
+    op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
+) -> TensorVariable:
+    shares = _lumped(value, 1.0, patterns.seen)
+    alpha = _lumped(distribution.parameters[0], None, patterns.seen)
+    cells = (alpha - 1) * safe_log(shares) - pt.gammaln(_or_one(alpha))
+    return pt.gammaln(alpha.sum(axis=-1)) + pt.switch(alpha > 0, cells, 0.0).sum(axis=-1)
+
+
+@_margin.register(pm.Multinomial | pm.DirichletMultinomial)
+def _multinomial(
+    op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
+) -> TensorVariable | None:
+    (n, weights), seen = distribution.parameters, patterns.seen
+    if reads(n, [value]):
+        return None
+    return _counts(op, _lumped(value, n, seen), n, _lumped(weights, None, seen))
+
+
+@_margin.register(pm.Mixture)
 def _mixture(
-    distribution: Distribution, value: TensorVariable, patterns: Patterns
+    op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable | None:
     [weights], components = distribution.parameters, distribution.components
     if len(components) == 1:

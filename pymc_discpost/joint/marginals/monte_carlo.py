@@ -18,7 +18,7 @@ from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.edit import constant, free_inputs
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.gather import gather
-from pymc_discpost.joint.marginals.unknown import Choice
+from pymc_discpost.joint.marginals.unknown import Choice, normal_scores
 
 TOLERANCE = 0.05
 _BLOCK = 64
@@ -34,6 +34,7 @@ class MonteCarlo:
     """Standard distributions as functions of uniform `noise`; see `Quadrature`."""
 
     noise: list[TensorVariable] = field(default_factory=list)
+    follows_posterior = False
 
     def uniform(self, name: str, shape: tuple[int, ...]) -> Choice:
         self.noise.append(pt.tensor(f"{name}_noise", dtype="float64", shape=shape))
@@ -41,7 +42,7 @@ class MonteCarlo:
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Choice:
         noise = self.uniform(name, shape)
-        return Choice(-np.sqrt(2) * pt.erfcinv(2 * noise.value), noise.log_weight, _HOW)
+        return Choice(normal_scores(noise.value), noise.log_weight, _HOW)
 
     def gamma(self, name: str, shape: tuple[int, ...], alpha: TensorVariable) -> Choice:
         noise = self.uniform(name, shape)

@@ -14,7 +14,7 @@ from pymc_discpost.graph.axes import carriers
 from pymc_discpost.graph.edit import constant, reads, reapply, rebuild, substitute
 from pymc_discpost.graph.ops.gather import Gather, gather
 from pymc_discpost.joint.inputs import Inputs
-from pymc_discpost.joint.marginals.unknown import Unknown, new_index
+from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown, new_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Factor:
 
     term: TensorVariable
     plates: dict[Unknown, tuple[int, ...]]
+    names: frozenset[str]
 
 
 class _Entangled(Exception):
@@ -33,18 +34,25 @@ class _Entangled(Exception):
 
 
 def as_factors(
-    terms: list[TensorVariable], unknowns: list[Unknown], inputs: Inputs
-) -> tuple[list[Factor], list[Unknown]]:
-    """The terms as factors, over unknowns whose remaining plates are all independent."""
+    terms: list[LogTerm], unknowns: list[Unknown], inputs: Inputs
+) -> tuple[list[Factor], list[Unknown], list[dict[Variable, Variable]]]:
+    """The terms as factors, over unknowns whose remaining plates are all independent.
+
+    Last comes each unknown that was taken apart, as a graph of its parts.
+    """
+    joins: list[dict[Variable, Variable]] = []
     while True:
         try:
-            return [_factor(term, unknowns) for term in terms], unknowns
+            return [_factor(term, unknowns) for term in terms], unknowns, joins
         except _Entangled as found:
-            terms, parts = _take_apart(terms, found.unknown, found.axis, inputs)
+            terms, joined, parts = _take_apart(terms, found.unknown, found.axis, inputs)
+            joins.append({found.unknown.index: joined})
+            terms = [replace(term, graph=substitute(term.graph, joins[-1])) for term in terms]
             unknowns = [other for other in unknowns if other is not found.unknown] + parts
 
 
-def _factor(term: TensorVariable, unknowns: list[Unknown]) -> Factor:
+def _factor(named: LogTerm, unknowns: list[Unknown]) -> Factor:
+    term = named.graph
     leaves, plates = set(ancestors([term])), {}
     for unknown in unknowns:
         if unknown.index in leaves:
@@ -58,23 +66,22 @@ def _factor(term: TensorVariable, unknowns: list[Unknown]) -> Factor:
         crossing = [axis for axis in plates[first] if axis not in plates[second]]
         if crossing and set(plates[second]) - set(plates[first]):
             raise _Entangled(first, first.plates[plates[first].index(crossing[0])])
-    return Factor(term, plates)
+    return Factor(term, plates, named.names)
 
 
 def _take_apart(
-    terms: list[TensorVariable], unknown: Unknown, axis: int, inputs: Inputs
-) -> tuple[list[TensorVariable], list[Unknown]]:
+    terms: list[LogTerm], unknown: Unknown, axis: int, inputs: Inputs
+) -> tuple[list[LogTerm], TensorVariable, list[Unknown]]:
     parts = [_part(unknown, axis, j) for j in range(unknown.index.type.shape[axis])]
     real = [part for part in parts if part.gaps is None or part.gaps.any()]
-    indices = [p.index if p in real else constant(np.zeros(p.index.type.shape, int)) for p in parts]
-    joined = pt.concatenate(indices, axis=axis)
+    unused = constant(np.zeros(parts[0].index.type.shape), unknown.index.dtype)
+    indices = [part.index if part in real else unused for part in parts]
     split = _split(terms, unknown.index, axis, indices)
-    if unknown.gaps is not None and any(reads(term, [unknown.index]) for term in split):
+    if unknown.gaps is not None and any(reads(term.graph, [unknown.index]) for term in split):
         by_row = unknown.gaps.reshape(len(unknown.gaps), -1)
         if by_row.sum(axis=1).max() < by_row.any(axis=0).sum():
-            joined, slots = _slots(unknown, by_row, inputs)
-            return [substitute(term, {unknown.index: joined}) for term in terms], slots
-    return [substitute(term, {unknown.index: joined}) for term in split], real
+            return terms, *_slots(unknown, by_row, inputs)
+    return split, pt.concatenate(indices, axis=axis), real
 
 
 def _cell(tensor: TensorVariable, axis: int, position: int) -> TensorVariable:
@@ -84,17 +91,17 @@ def _cell(tensor: TensorVariable, axis: int, position: int) -> TensorVariable:
 def _part(unknown: Unknown, axis: int, position: int) -> Unknown:
     shape = tuple(1 if a == axis else n for a, n in enumerate(unknown.index.type.shape))
     if unknown.gaps is None:
-        return replace(unknown, index=new_index(shape))
+        return replace(unknown, index=new_index(shape, unknown.index.dtype))
     seen = pt.expand_dims(_cell(unknown.seen, axis, position), axis)
     gaps = unknown.gaps.take([position], axis + 1)
-    return replace(unknown, index=new_index(shape), seen=seen, gaps=gaps)
+    return replace(unknown, index=new_index(shape, unknown.index.dtype), seen=seen, gaps=gaps)
 
 
 def _split(
-    terms: list[TensorVariable], index: TensorVariable, axis: int, parts: list[TensorVariable]
-) -> list[TensorVariable]:
+    terms: list[LogTerm], index: TensorVariable, axis: int, parts: list[TensorVariable]
+) -> list[LogTerm]:
     """Let whatever reads a single cell along the axis, as z[:, j] does, read that part alone."""
-    carried = carriers(terms, index, axis)
+    carried = carriers([term.graph for term in terms], index, axis)
     spread = [pt.alloc(part, *index.type.shape) for part in parts]
 
     def only(tensor: Variable, position: int) -> TensorVariable:
@@ -109,12 +116,14 @@ def _split(
         return reapply(node, inputs)
 
     cells = [
-        _cell(only(term, position), carried[term], position)
+        LogTerm(_cell(only(term.graph, position), carried[term.graph], position), term.names)
         for term in terms
-        if term in carried
+        if term.graph in carried
         for position in range(len(parts))
     ]
-    return cells + rebuild([term for term in terms if term not in carried], {}, rule)
+    others = [term for term in terms if term.graph not in carried]
+    graphs = rebuild([term.graph for term in others], {}, rule)
+    return cells + [LogTerm(x, term.names) for x, term in zip(graphs, others, strict=True)]
 
 
 def _slots(
@@ -125,7 +134,7 @@ def _slots(
     rank = inputs.per_row(np.where(gaps, gaps.cumsum(axis=1) - 1, -1).reshape(-1, *shape))
     count = inputs.per_row(counts)
     slots = [
-        replace(unknown, index=new_index(()), seen=count <= j, gaps=counts > j)
+        replace(unknown, index=new_index((), unknown.index.dtype), seen=count <= j, gaps=counts > j)
         for j in range(counts.max())
     ]
     return pt.add(*(pt.eq(rank, j) * slot.index for j, slot in enumerate(slots))), slots

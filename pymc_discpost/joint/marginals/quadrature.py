@@ -1,52 +1,107 @@
-"""Fixed nodes and weights for standard distributions, differentiable in their parameters.
+"""The standard distributions as unknowns, and the choice of nodes for each.
 
-The Gamma and Beta rules are those of Golub and Welsch (1969): the nodes are the eigenvalues of
-the Jacobi matrix of the distribution's orthogonal polynomials.
+Nodes either follow each row's posterior (see `adaptive`), or are fixed by the prior. The fixed Gamma
+and Beta rules are those of Golub and Welsch (1969): the nodes are the eigenvalues of the Jacobi
+matrix of the distribution's orthogonal polynomials.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor.variable import TensorVariable
-from scipy.special import logsumexp, ndtr, roots_hermitenorm
+from scipy.special import ndtr
 
 from pymc_discpost.graph.edit import constant
 from pymc_discpost.graph.ops.eigen import eigh
 from pymc_discpost.graph.ops.gather import gather, pick
-from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
+from pymc_discpost.joint.marginals.adaptive import Adaptive, Noise
+from pymc_discpost.joint.marginals.counts import Window
+from pymc_discpost.joint.marginals.integration import Integration
+from pymc_discpost.joint.marginals.modes import Integrand
+from pymc_discpost.joint.marginals.nodes import normal_scores_rule
+from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index, standard_normal
 
 _NORMAL_ORDER = 128
 _GAUSS_ORDER = 64
 _ORDER_BY_STICKS = {1: 48, 2: 16}
 _ORDER_FOR_MANY_STICKS = 8
-# From here on, evenly spaced nodes resolve a sharp likelihood better than Gauss-Hermite's do.
-_TRAPEZOID_FROM = 24
 # Further out, a normal score rounds to a quantile of 1.
 _LAST_QUANTILE_SCORE = 7.5
 _TINY = 1e-300
+# The most fixed nodes for each integral, and the joint states at which that many are still quick.
+CAPS = {None: 5_000, 48: 20_000, 24: 60_000, 16: 100_000, 12: 300_000, 8: np.inf, 6: np.inf}
+
+
+@dataclass(frozen=True)
+class FixedNodes:
+    """Nodes for one standard Normal unknown, which take no notice of the integrand."""
+
+    order: int
+
+    @property
+    def size(self) -> int:
+        return self.order
+
+    def __str__(self) -> str:
+        return f"integrated by normal scores, order {self.order}"
+
+    def points(
+        self, integrand: Integrand, plates: tuple[int, ...], noise: Noise | None = None
+    ) -> tuple[TensorVariable, TensorVariable]:
+        """As in `Adaptive.points`."""
+        scores, log_weights = (
+            x.reshape(-1, *[1] * len(plates)) for x in normal_scores_rule(self.order)
+        )
+        return constant(scores[..., None]), constant(log_weights)
 
 
 @dataclass(frozen=True)
 class Quadrature:
-    """Rules of the user's `order`, or else of their own default order, at most `cap`."""
+    """The rules that `integration` asks for. Where integrals nest, default orders fall to `cap`."""
 
-    order: int | None = None
+    integration: Integration
     cap: int | None = None
+
+    @property
+    def follows_posterior(self) -> bool:
+        return self.integration.following != "none"
+
+    @property
+    def limit(self) -> float:
+        """The joint states past which a lower cap is tried."""
+        is_free = self.integration.order is None
+        return min(self.integration.budget, CAPS[self.cap] if is_free else np.inf)
+
+    def rule_for(self, block: tuple[Unknown, ...]) -> Adaptive | FixedNodes | Window | None:
+        """The nodes for unknowns that are removed together; None for a list of states."""
+        order, refinement = self.integration.order, self.integration.refinement
+        if block[0].kind == "states":
+            return None
+        if block[0].kind == "count":
+            return Window.of(order, refinement)
+        if not self.follows_posterior:
+            return FixedNodes(self._order(_NORMAL_ORDER))
+        usual = Adaptive.of(len(block), order, 0).order
+        return Adaptive.of(len(block), order or min(usual, self.cap or usual), refinement)
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Choice:
         """Standard Normal cells."""
-        scores, log_weights = _normal_scores(self._order(_NORMAL_ORDER), np.inf)
-        return _from_nodes(name, shape, scores, log_weights, "normal scores")
+        return standard_normal(name, shape)
 
     def uniform(self, name: str, shape: tuple[int, ...]) -> Choice:
         """Quantiles, which crowd towards 0 and 1, where an inverse CDF is steep."""
-        scores, log_weights = _normal_scores(self._order(_NORMAL_ORDER), _LAST_QUANTILE_SCORE)
+        scores, log_weights = normal_scores_rule(self._order(_NORMAL_ORDER), _LAST_QUANTILE_SCORE)
         quantiles = np.minimum(ndtr(scores), 1 - 1e-15)
         return _from_nodes(name, shape, quantiles, log_weights, "its inverse CDF")
 
     def gamma(self, name: str, shape: tuple[int, ...], alpha: TensorVariable) -> Choice:
         """Gamma cells of unit scale."""
+        if self.follows_posterior:
+            log, choice = real_number(self.normal(name, shape), pt.log(alpha), (alpha + 1) ** -0.5)
+            value = pt.exp(pt.clip(log, -200, 50))
+            return choice.weighted(value, alpha * log - value - pt.gammaln(alpha))
         n, alpha = np.arange(float(self._order(_GAUSS_ORDER))), pt.shape_padright(alpha)
         nodes, log_weights = _golub_welsch(2 * n + alpha, (n + 1) * (n + alpha))
         return _from_nodes(name, shape, pt.maximum(nodes, _TINY), log_weights, "Gauss–Laguerre")
@@ -55,6 +110,12 @@ class Quadrature:
         self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable
     ) -> Choice:
         """Beta cells."""
+        if self.follows_posterior:
+            width = pt.sqrt(1 / (a + 1) + 1 / (b + 1))
+            logit, choice = real_number(self.normal(name, shape), pt.log(a / b), width)
+            norm = pt.gammaln(a + b) - pt.gammaln(a) - pt.gammaln(b)
+            density = norm - a * pt.softplus(-logit) - b * pt.softplus(logit)
+            return choice.weighted(pt.sigmoid(pt.clip(logit, -200, 35)), density)
         nodes, log_weights = _jacobi(a, b, self._order(_GAUSS_ORDER))
         return _from_nodes(name, shape, nodes, log_weights, "Gauss–Jacobi")
 
@@ -63,10 +124,13 @@ class Quadrature:
     ) -> list[Choice]:
         """Beta cells for each entry of the last axis of `a` and `b`."""
         count = a.type.shape[-1]
-        order = self._order(_ORDER_BY_STICKS.get(count, _ORDER_FOR_MANY_STICKS))
+        if self.integration.following == "all":
+            a, b = pt.moveaxis(a, -1, 0), pt.moveaxis(b, -1, 0)
+            return [self.beta(name, shape, gather(a, j), gather(b, j)) for j in range(count)]
+        order = self._order(_ORDER_BY_STICKS.get(count, _ORDER_FOR_MANY_STICKS), count)
         nodes, log_weights = (pt.moveaxis(x, -2, 0) for x in _jacobi(a, b, order))
         # One index for the whole grid makes one sum, and so a far smaller graph.
-        grid = Unknown(name, order**count, new_index(shape), order, count)
+        grid = Unknown(name, new_index(shape), states=order**count, order=order)
         digits = [grid.index // np.int64(min(order**j, 2**62)) % order for j in range(count)]
         how = f"integrated by Gauss–Jacobi on each stick, order {order}"
         return [
@@ -74,8 +138,19 @@ class Quadrature:
             for j, i in enumerate(digits)
         ]
 
-    def _order(self, default: int) -> int:
-        return self.order or min(default, self.cap or default)
+    def _order(self, default: int, dimensions: int = 1) -> int:
+        order = max(self.integration.order or min(default, self.cap or default), 2)
+        growth = 2 if dimensions <= 3 else 2 ** (3 / dimensions)
+        return int(np.ceil(order * growth**self.integration.refinement))
+
+
+def real_number(
+    standard: Choice, centre: TensorVariable, width: TensorVariable | float
+) -> tuple[TensorVariable, Choice]:
+    """A number on the whole line, and its choice, whose weight cancels the Normal density."""
+    centre, width = disconnected_grad(centre), disconnected_grad(pt.as_tensor(width))
+    flat = (standard.value**2 + np.log(2 * np.pi)) / 2 + pt.log(width)
+    return centre + width * standard.value, standard.weighted(standard.value, flat)
 
 
 def _from_nodes(
@@ -86,18 +161,10 @@ def _from_nodes(
     )
     order = nodes.type.shape[-1]
     unknown, how = (
-        Unknown(name, order, new_index(shape), order),
+        Unknown(name, new_index(shape), states=order, order=order),
         f"integrated by {rule}, order {order}",
     )
     return Choice(pick(nodes, unknown.index), pick(log_weights, unknown.index), how, [unknown])
-
-
-def _normal_scores(order: int, limit: float) -> tuple[np.ndarray, np.ndarray]:
-    if order < _TRAPEZOID_FROM:
-        scores, weights = roots_hermitenorm(order)
-        return scores, np.log(weights / weights.sum())
-    scores = np.linspace(-1, 1, order) * min(3 * order**0.25, limit)
-    return scores, -(scores**2) / 2 - logsumexp(-(scores**2) / 2)
 
 
 def _jacobi(a: TensorVariable, b: TensorVariable, order: int) -> tuple[TensorVariable, ...]:

@@ -1,28 +1,40 @@
-"""Whatever is summed out is an index into a list of states."""
+"""Whatever is removed from a row's density is written as a function of a few kinds of unknown."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
+# states: one of a list. count: any whole number from 0. normal: a standard Normal number, whose
+# density the terms leave out.
+Kind = Literal["states", "count", "normal"]
+
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
-    """An index with a cell for each independent choice among `states`.
+    """A placeholder, `index`, with a cell for each independent choice.
 
-    Where it stands for gaps, `seen` masks the cells that need no choice, and `gaps` holds the
-    opposite for every row. For quadrature, the states are a grid of `order` nodes along each of
-    its `dimensions`.
+    Attributes
+    ----------
+    states, order
+        The length of the list. For fixed quadrature, that is a grid of `order` nodes a side.
+    seen, gaps
+        Where it stands for gaps: the mask of the cells that need no choice, and the opposite for
+        every row.
+    flat
+        The cells of a Normal unknown whose whole density is in the terms after all.
     """
 
     name: str
-    states: int
     index: TensorVariable
+    kind: Kind = "states"
+    states: int = 1
     order: int | None = None
-    dimensions: int = 1
     seen: TensorVariable | None = None
     gaps: np.ndarray | None = None
+    flat: TensorVariable | None = None
 
     @property
     def plates(self) -> tuple[int, ...]:
@@ -32,14 +44,40 @@ class Unknown:
 
 @dataclass(frozen=True)
 class Choice:
-    """A variable's value and log weight, in terms of the indices of some unknowns."""
+    """A variable's value and log weight, in terms of some unknowns.
+
+    `how` says how they are removed, if that is settled already.
+    """
 
     value: TensorVariable
     log_weight: TensorVariable
-    how: str
+    how: str | None
     unknowns: list[Unknown] = field(default_factory=list)
 
+    def weighted(self, value: TensorVariable, log_weight: TensorVariable) -> "Choice":
+        """Another function of the same unknowns, with a further weight."""
+        return Choice(value, self.log_weight + log_weight, self.how, self.unknowns)
 
-def new_index(shape: tuple[int, ...]) -> TensorVariable:
-    """A placeholder for an unknown's index."""
-    return pt.tensor("state", dtype="int64", shape=shape)
+
+@dataclass(frozen=True, eq=False)
+class LogTerm:
+    """Cells of a row's log density, and the variables whose densities went into them."""
+
+    graph: TensorVariable
+    names: frozenset[str]
+
+
+def new_index(shape: tuple[int, ...], dtype: str = "int64") -> TensorVariable:
+    """A placeholder for an unknown."""
+    return pt.tensor("unknown", dtype=dtype, shape=shape)
+
+
+def standard_normal(name: str, shape: tuple[int, ...]) -> Choice:
+    """Standard Normal cells, for a closed form or else a rule of quadrature to remove."""
+    unknown = Unknown(name, new_index(shape, "float64"), "normal")
+    return Choice(unknown.index, pt.zeros(shape, "float64"), None, [unknown])
+
+
+def normal_scores(quantiles: TensorVariable) -> TensorVariable:
+    """The standard Normal's inverse CDF."""
+    return -np.sqrt(2) * pt.erfcinv(2 * quantiles)

@@ -1,0 +1,146 @@
+"""What must be known of a per-row variable to remove it or its gaps, besides its density."""
+
+from contextlib import suppress
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob import transforms
+from pymc.logprob.abstract import MeasurableOp
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.type import TensorType
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.analysis.discover import Discovery
+from pymc_discpost.analysis.long_data import LineSet
+from pymc_discpost.analysis.slicer import RowsMixed
+from pymc_discpost.analysis.variables import ModelVariable
+from pymc_discpost.compat.graphs import default_transform, support_point
+from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.axes import carriers, has_links
+from pymc_discpost.graph.edit import descendants, free_inputs
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rows.structure import Distribution, Unconstrained
+
+_ONE_TO_ONE = (
+    transforms.LogTransform,
+    transforms.LogOddsTransform,
+    transforms.IntervalTransform,
+    type(pm.distributions.transforms.log_exp_m1),
+)
+
+
+class SiteReader:
+    """Gives one-row graphs about a variable, which read nothing but the `known` placeholders."""
+
+    def __init__(
+        self, found: Discovery, variable: ModelVariable, lines: LineSet | None, known: set[Variable]
+    ) -> None:
+        self._found, self._variable, self._lines, self._known = found, variable, lines, known
+
+    def _one_row(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
+        result = self._found.one_row(self._found.normalise(graph), self._lines, axis)
+        if not self._known.issuperset(free_inputs([result])):
+            raise RowsMixed("reading all the rows")
+        return result
+
+    def distribution(self, rv: TensorVariable | None = None) -> Distribution:
+        """The op and its parameters."""
+        node = (self._variable.rv if rv is None else rv).owner
+        operands = [operand for operand in node.inputs if isinstance(operand.type, TensorType)]
+        with suppress(AttributeError, NotImplementedError, TypeError, ValueError):
+            operands = list(node.op.dist_params(node))
+        inner = [x for x in operands if x.owner and isinstance(x.owner.op, MeasurableOp)]
+        try:
+            parameters = tuple(self._one_row(x) for x in operands if x not in inner)
+        except (RowsMixed, ModelError):
+            return Distribution(None)
+        return Distribution(node.op, parameters, tuple(map(self.distribution, inner)))
+
+    def icdf(self) -> TensorVariable | None:
+        """The inverse CDF, at the variable's own placeholder, if PyMC has one."""
+        try:
+            return self._one_row(
+                pm.icdf(self._variable.rv, self._variable.placeholder, warn_rvs=False)
+            )
+        except (NotImplementedError, RowsMixed):
+            return None
+
+    def unconstrained(self, axis: int) -> Unconstrained | None:
+        """How the sampler would reach the variable's values, if it does so cell by cell."""
+        name, rv, free = self._variable.name, self._variable.rv, self._variable.placeholder
+        usual, inputs = default_transform(rv.owner.op, rv), rv.owner.inputs
+        transform = self._variable.transform or usual
+        if transform is not None and not isinstance(transform, _ONE_TO_ONE):
+            if type(transform) is type(usual):
+                return None
+            raise ModelError(
+                f'"{name}" is a per-row latent with the transform "{transform.name}", which changes '
+                "its support in a way that cannot be integrated over. Build it from unconstrained "
+                "variables instead."
+            )
+        ends = [self._ends(each) for each in (transform, usual)]
+        narrows = not np.allclose(*ends)
+        start = pt.zeros_like(free)
+        with suppress(NotImplementedError):
+            typical = support_point(rv)
+            typical = typical if transform is None else transform.forward(typical, *inputs)
+            start = pt.switch(pt.isnan(typical) | pt.isinf(typical), 0.0, typical)
+        value, slope = free, pt.zeros_like(free)
+        if transform is not None:
+            value, slope = transform.backward(free, *inputs), transform.log_jac_det(free, *inputs)
+        try:
+            return Unconstrained(*(self._one_row(x, axis) for x in (value, slope, start)), narrows)
+        except RowsMixed:
+            if narrows:
+                raise
+            return None
+
+    def _ends(self, transform: transforms.Transform | None) -> np.ndarray:
+        """The ends of a transform's range, at the probe point."""
+        variable, evaluate = self._variable, Interpreter(self._found.probe)
+        far = [np.full(evaluate(variable.placeholder).shape, end) for end in (-1e30, 1e30)]
+        if transform is not None:
+            far = [
+                evaluate(transform.backward(pt.as_tensor(x), *variable.rv.owner.inputs))
+                for x in far
+            ]
+        return np.clip(far, -1e20, 1e20)
+
+
+def event_ndim(found: Discovery, name: str, logp: TensorVariable, value: TensorVariable) -> int:
+    """The trailing axes that one term covers: along each other one, a term reads its own cell."""
+    cells, terms = value.type.shape, logp.type.shape
+    core = getattr(found.variables[name].rv.owner.op, "ndim_supp", 0)
+    paired = [
+        a for a in range(min(len(cells) - core, len(terms))) if cells[: a + 1] == terms[: a + 1]
+    ]
+    if len(terms) > len(cells):
+        paired = []
+    for axis in paired:
+        is_own = cells[axis] == 1 or carriers([logp], value, axis).get(logp) == axis
+        if not is_own and not _is_own_by_the_numbers(found, name, logp, value, axis):
+            return len(cells) - axis
+    return len(cells) - len(paired)
+
+
+def _is_own_by_the_numbers(
+    found: Discovery, name: str, logp: TensorVariable, value: TensorVariable, axis: int
+) -> bool:
+    """Where an op has no rule: whether moving some cells moves no other cell's term."""
+    reached = descendants([logp], [value])
+    if all(has_links(node.op) for node in toposort([logp]) if node.outputs[0] in reached):
+        return False
+    whole, [piece] = found.values[name], found.pieces[name]
+    evaluate = found.normalise.evaluate
+    fixed = {leaf: evaluate(leaf) for leaf in free_inputs([piece.graph])}
+    for position in range(whole.type.shape[axis]):
+        moved = np.array(fixed[whole])
+        np.moveaxis(moved, axis, 0)[position] += 1
+        after = Interpreter(fixed | {whole: moved})(piece.graph)
+        if not np.array_equal(
+            *(np.delete(x, position, axis) for x in (after, evaluate(piece.graph))), equal_nan=True
+        ):
+            return False
+    return True

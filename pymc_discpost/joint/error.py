@@ -1,0 +1,170 @@
+"""Measure the error of a numerical integral against a finer one, and choose a rule that is accurate."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+
+from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.errors import DataError, IntegrationWarning
+from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.marginals.integration import BUDGET, Integration
+from pymc_discpost.joint.marginals.reduction import OverBudget
+from pymc_discpost.joint.matrix import Joint, build_joint
+from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.table import Table
+
+PROBABILITY_TOLERANCE, LOG_TOLERANCE = 1e-3, 1e-2
+# The error is measured on a few rows and draws, so a rule is chosen with room to spare.
+_MARGIN_OF_SAFETY = 0.2
+_ROWS_CHECKED, _DRAWS_CHECKED = 24, 3
+# A finer rule is not taken unasked if it needs more joint states than this.
+_AFFORDABLE = 30_000
+
+
+@dataclass(frozen=True)
+class QuadratureReport:
+    """The result of :func:`integration_error`: the largest differences over rows and draws.
+
+    Attributes
+    ----------
+    probability : float
+        In a class probability; for a target without classes, in its log density.
+    log_likelihood : float
+        In a row's term of the fitted likelihood, in nats. For a row without a label, that of its
+        likeliest class.
+    orders : dict
+        The nodes for each integrated variable; empty if nothing is integrated numerically.
+    reference_order : int or None
+        The order of the rule that served as the truth.
+    """
+
+    probability: float
+    log_likelihood: float
+    orders: dict[str, int]
+    reference_order: int | None
+
+    @property
+    def ok(self) -> bool:
+        """Whether probabilities are within 0.001, and a row's log-likelihood within 0.01."""
+        return _excess(self) <= 1
+
+    def __str__(self) -> str:
+        if not self.orders:
+            return "Nothing is integrated numerically: the likelihood is exact."
+        advice = "The order is high enough."
+        if not self.ok:
+            advice = f"Raise the order: try order={2 * max(self.orders.values())}."
+        return (
+            f"Against order {self.reference_order}, the orders {self.orders} are off by up to "
+            f"{self.probability:.1e} in a probability and {self.log_likelihood:.1e} in a row's "
+            f"log-likelihood. {advice}"
+        )
+
+
+def _excess(report: QuadratureReport) -> float:
+    errors = report.probability / PROBABILITY_TOLERANCE, report.log_likelihood / LOG_TOLERANCE
+    return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))
+
+
+class Gauge:
+    """Compares rules on some rows and draws. `weight` is that of the margin in the likelihood."""
+
+    def __init__(self, analysis: Analysis, table: Table, draws: Draws, weight: float = 0.0) -> None:
+        self._analysis, self._table, self._draws, self._weight = analysis, table, draws, weight
+        self.joint, self._values = cache(self._joint), cache(self._shares_and_terms)
+
+    def error(self, integration: Integration) -> QuadratureReport:
+        """The differences from the next finer rule."""
+        if not (orders := self.joint(integration).orders):
+            return QuadratureReport(0.0, 0.0, {}, None)
+        finer = replace(integration, refinement=integration.refinement + 1)
+        try:
+            reference = self.joint(finer).orders
+        except OverBudget:
+            return QuadratureReport(np.inf, np.inf, orders, None)
+        errors = (
+            float(np.abs(own[own != true] - true[own != true]).max(initial=0.0))
+            for own, true in zip(self._values(integration), self._values(finer), strict=True)
+        )
+        return QuadratureReport(next(errors), next(errors), orders, max(reference.values()))
+
+    def _joint(self, integration: Integration) -> Joint:
+        budget = BUDGET * 8 ** min(integration.refinement, 1)
+        return build_joint(self._analysis, self._table, replace(integration, budget=budget))
+
+    def _shares_and_terms(self, integration: Integration) -> tuple[np.ndarray, np.ndarray]:
+        joint, shape = self.joint(integration), (len(self._draws), len(self._table))
+        classes, codes = joint.analysis.classes, joint.analysis.label_codes(self._table)
+        conditional, terms = np.empty((len(classes or [None]), *shape)), np.zeros(shape)
+        for block in log_shares(joint, self._draws, margin=self._weight > 0):
+            conditional[:, block.draws, block.rows] = block.log_conditional
+            if block.log_margin is not None:
+                terms[block.draws, block.rows] = self._weight * block.log_margin
+        own = np.where(codes < 0, conditional.max(axis=0), conditional[codes, :, range(shape[1])].T)
+        return np.exp(conditional) if classes else conditional, terms + own
+
+
+def accurate_joint(
+    analysis: Analysis,
+    table: Table,
+    integration: Integration,
+    draws: Draws,
+    where: str,
+    weight: float = 0.0,
+) -> tuple[Integration, Joint]:
+    """The first rule that is accurate on a sample of the rows, and L by it. It warns if none is.
+
+    An order that the user gave is checked, but never changed.
+    """
+    joint = build_joint(analysis, table, integration)
+    if not joint.orders or joint.is_monte_carlo:
+        return integration, joint
+    gauge = Gauge(analysis, table.take(_hardest_rows(table)), draws.thinned(_DRAWS_CHECKED), weight)
+    reports = {}
+    for rule in _ladder(integration, gauge):
+        try:
+            reports[rule] = gauge.error(rule)
+        except DataError:  # These draws cannot give some row, which is for the caller to say.
+            return integration, joint
+        if _excess(reports[rule]) <= _MARGIN_OF_SAFETY:
+            break
+    best = min(reports, key=lambda rule: _excess(reports[rule]))
+    if not reports[best].ok:
+        message = f"The quadrature is not accurate {where}. {reports[best]}"
+        warnings.warn(message, IntegrationWarning, stacklevel=4)
+    return best, joint if best == integration else build_joint(analysis, table, best)
+
+
+def _ladder(first: Integration, gauge: Gauge) -> Iterator[Integration]:
+    yield first
+    if first.order is not None:
+        return
+    rules = [replace(first, refinement=first.refinement + more) for more in (1, 2)]
+    rules += [Integration(following="all", refinement=more) for more in (0, 1)]
+    rules += [Integration(), Integration(following="none")]
+    tried = [gauge.joint(first).removals]
+    for rule in rules:
+        with suppress(OverBudget):
+            joint = gauge.joint(rule)
+            if joint.removals not in tried and all(
+                x.built.largest <= _AFFORDABLE for x in joint.parts
+            ):
+                tried.append(joint.removals)
+                yield rule
+
+
+def _hardest_rows(table: Table) -> np.ndarray:
+    """Some evenly spread, those with the most gaps or lines, and those with the most extreme values."""
+    n = len(table)
+    scores = [table.counts(lines) for lines in table.lines]
+    scores += [sum(mask.reshape(n, -1).sum(axis=1) for mask in table.gaps.values()) + np.zeros(n)]
+    totals = [np.asarray(x.reshape(n, -1).sum(axis=1)).ravel() for x in table.values.values()]
+    ends = [end for total in totals[:_ROWS_CHECKED] for end in (total.argmin(), total.argmax())]
+    hard = [np.argsort(score, kind="stable")[-4:] for score in scores]
+    return np.unique(
+        np.concatenate([np.linspace(0, n - 1, _ROWS_CHECKED, dtype=int), ends, *hard]).astype(int)
+    )

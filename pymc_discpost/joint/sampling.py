@@ -1,0 +1,49 @@
+"""Draw a row's latents, gaps and target from their posterior, given the cells that are seen."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.joint.marginals import elimination
+from pymc_discpost.joint.marginals.integration import Integration
+from pymc_discpost.joint.matrix import with_target
+from pymc_discpost.joint.parts import Builder, Part, build_parts
+from pymc_discpost.joint.row_density import RowDensity
+from pymc_discpost.rows.structure import RowModel, Site
+from pymc_discpost.rows.table import Table
+
+
+def build_sampler(
+    analysis: Analysis,
+    table: Table,
+    integration: Integration,
+    wanted: Callable[[RowModel], Sequence[TensorVariable]],
+    live: Collection[Site] = (),
+) -> list[Part]:
+    """Parts whose outputs are the log density of what is seen, then the `wanted` graphs at a draw.
+
+    Labels count where the table has them.
+    """
+
+    def build(builder: Builder) -> list[TensorVariable]:
+        density = RowDensity(builder.analysis, builder.inputs, builder.rule, "as given", False)
+        reduction = builder.reduce(density.terms, density.unknowns, drawn=True)
+        graphs = [density.indexed(graph) for graph in wanted(builder.analysis.row)]
+        return [elimination.total(reduction.factors), *reduction.drawn(graphs, builder.noise)]
+
+    # Fixed nodes would be all that a draw could be.
+    following = Integration(following="all", refinement=min(integration.refinement, 1))
+    table = table if analysis.row.target.observed is None else with_target(analysis, table)
+    return build_parts(analysis, table, following, build, live)
+
+
+def target_as_latent(analysis: Analysis, table: Table) -> tuple[Analysis, Table]:
+    """The same rows, as if their target had never been observed."""
+    row, value = analysis.row, analysis.row.target.value
+    sites = [replace(site, observed=None) if site is row.target else site for site in row.sites]
+    values, gaps = (
+        {x: a for x, a in each.items() if x is not value} for each in (table.values, table.gaps)
+    )
+    return replace(analysis, row=row.with_sites(sites)), replace(table, values=values, gaps=gaps)

@@ -1,0 +1,76 @@
+"""Warn of data that are usable, but probably not what was meant."""
+
+from math import prod
+
+import numpy as np
+import pymc as pm
+
+from pymc_discpost.graph.edit import free_inputs
+from pymc_discpost.rows.structure import Lines, RowArray, RowModel, Site
+from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.table import Table
+from pymc_discpost.rows.validity import lookups
+from pymc_discpost.tables.checks import check_new_rows, check_training, profile_columns
+
+# A wider array is an image or a vocabulary, in which some cell is always unusual.
+_MOST_COLUMNS = 1000
+
+
+def screen_training(row: RowModel, table: Table, codes: np.ndarray | None, classes: tuple) -> None:
+    """Look over the training rows. `codes` are their classes, from 0, or NaN."""
+    for lines in [None, *row.lines]:
+        columns, categories = _columns(row, table, lines, with_target=codes is None)
+        check_training(columns, None if lines else codes, categories=categories, classes=classes)
+
+
+def screen_new_rows(
+    row: RowModel, training: Table, table: Table, purely_discriminative: bool
+) -> None:
+    """Compare new rows with the training ones."""
+    for lines in [None, *row.lines]:
+        profiles = profile_columns(*_columns(row, training, lines))
+        columns, _ = _columns(row, table, lines)
+        check_new_rows(columns, profiles, purely_discriminative=purely_discriminative)
+
+
+def column_names(array: RowArray) -> list[str]:
+    """A name for each cell of one row's entry: its label in a matrix that has them, else an index."""
+    shape = array.value.type.shape
+    long = [axis for axis, n in enumerate(shape) if n > 1]
+
+    def label(axis: int, position: int) -> str:
+        labels = array.axes[axis].labels if axis != array.axis else None
+        return str(position if labels is None else labels[position])
+
+    cells = np.ndindex(*(shape[axis] for axis in long))
+    return [
+        f"{array.name}[{', '.join(map(label, long, cell))}]" if long else array.name
+        for cell in cells
+    ]
+
+
+def _columns(
+    row: RowModel, table: Table, lines: Lines | None, with_target: bool = False
+) -> tuple[dict[str, np.ndarray], set[str]]:
+    indices = {source for lookup in lookups(row, None) for source in lookup.sources}
+    indices |= set(free_inputs(x.owner for x in row.lines))
+    columns, categories = {}, set()
+    for array in [*row.features, *row.covariates, *[row.target] * with_target]:
+        width, values = prod(array.value.type.shape), table.holder(array).values.get(array.value)
+        is_site = isinstance(array, Site)
+        is_counts = is_site and isinstance(
+            array.distribution.op, pm.Multinomial | pm.DirichletMultinomial
+        )
+        if array.lines is not lines or is_counts or width > _MOST_COLUMNS:
+            continue
+        if not isinstance(values, np.ndarray) or not len(values) or np.isinf(values).any():
+            continue
+        names = column_names(array)
+        cells = np.where(table.gaps_of(array), np.nan, values).reshape(len(values), width)
+        columns |= zip(names, cells.T, strict=True)
+        is_bounded = (
+            is_site and array.is_discrete and finite_support(array.distribution, table.evaluate)
+        )
+        if is_bounded or array.value in indices:
+            categories.update(names)
+    return columns, categories
