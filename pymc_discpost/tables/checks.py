@@ -133,6 +133,17 @@ def check_new_rows(
     )
 
 
+def check_spellings(names: Collection[str], where: str) -> None:
+    """Warn of two classes or levels that only a closing full stop, comma or semicolon separates."""
+    for name in names:
+        if (bare := name.rstrip(".,;")) != name and bare in names:
+            warn_of_data(
+                f"{name!r} and {bare!r} both occur in {where}, and count as different. If that is "
+                "a slip, spell them alike."
+            )
+            return
+
+
 def warn_of_data(message: str) -> None:
     """Give a `DataWarning`, from the first line outside this package."""
     frame, level = inspect.currentframe(), 1

@@ -15,7 +15,7 @@ from pymc_discpost.tables.cells import (
     read_numbers,
     spelling,
 )
-from pymc_discpost.tables.checks import warn_of_data
+from pymc_discpost.tables.checks import check_spellings, warn_of_data
 from pymc_discpost.tables.frames import Name, plain_name
 from pymc_discpost.tables.kinds import Kind, infer_kind
 
@@ -96,6 +96,7 @@ def _learn_category(name: Name, cells: pd.Series, *, declared: bool) -> Column |
             f"Column {name!r} has {len(rows):,} levels, past the limit of {MOST_LEVELS:,}. "
             "Pool the rare ones, or drop it."
         )
+    check_spellings(rows, f"column {name!r}")
     levels = sorted(rows, key=_numbers_then_text)
     shares = tuple(rows[level] / sum(rows.values()) for level in levels)
     return Column(name, "category", levels=tuple(levels), shares=shares)

@@ -70,7 +70,10 @@ class TableEncoding:
         """
         frame = as_frame(table)
         if 0 in frame.shape:
-            raise DataError(f"The table has shape {frame.shape}; it needs rows and columns.")
+            raise DataError(
+                f"The table has shape {frame.shape}; it needs rows and columns. If it came from a "
+                "file, check the separator that it was read with."
+            )
         _refuse_renamed_duplicates(frame)
         declared = frame.attrs.get("kinds", {}) | _checked_kinds(kinds or {}, frame)
         learnt = {name: learn_column(frame[name], declared.get(name)) for name in frame.columns}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.tables.cells import distinct_values, fold
-from pymc_discpost.tables.checks import warn_of_data
+from pymc_discpost.tables.checks import check_spellings, warn_of_data
 
 MOST_CLASSES = 1000
 
@@ -108,6 +108,7 @@ def _check_names(names: list) -> None:
                 f"The labels {first!r} and {text!r} differ only in case or spacing. "
                 "Spell each class one way, or give the two classes distinct names."
             )
+    check_spellings(dict.fromkeys(texts), "the labels")
     if len(names) > MOST_CLASSES:
         raise DataError(
             f"The labels hold {len(names):,} classes, such as {names[0]!r}, past the limit of "

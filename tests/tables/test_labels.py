@@ -68,3 +68,8 @@ def test_a_series_is_matched_to_the_rows_by_index():
         assert matched([2, 0, 1], [0, 1, 2]) == [*"cab"]
     with pytest.raises(DataError, match="6 stands beside 9"):
         matched([7, 8, 9], [7, 8, 6])
+
+
+def test_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(DataWarning, match=r"'male\.' and 'male' both occur in the labels"):
+        encode_labels(["male", "female", "male."])
