@@ -59,9 +59,10 @@ def topics():
     density = Density(model)
     position, x = density.jittered_start(rng), counts.astype(float)
     log_p = -rng.random((WORDS, CLASSES * ORDER ** (TOPICS - 1))) / 10
+    cells = x @ log_p  # Used again, since fresh memory can double NumPy's time.
     times = median_milliseconds(
         {
-            "NumPy's two products and exp": lambda: x.T @ np.exp(x @ log_p),
+            "NumPy's two products and exp": lambda: x.T @ np.exp(np.matmul(x, log_p, cells), cells),
             "in dp.sample": lambda: density(position),
             "in pm.sample": pymc_gradient(model),
         }

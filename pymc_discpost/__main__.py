@@ -1,7 +1,6 @@
 """Fit the Palmer penguins under both posteriors, and compare them on held-out rows."""
 
 import argparse
-import logging
 import warnings
 from collections.abc import Sequence
 
@@ -11,7 +10,6 @@ from pymc.exceptions import ImputationWarning
 
 import pymc_discpost as dp
 from pymc_discpost.data import read_penguins
-from pymc_discpost.fitting.nuts import Nuts
 
 
 def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
@@ -20,7 +18,6 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
     parser.add_argument("--draws", type=int, default=500, help="for each of two chains")
     parser.add_argument("--seed", type=int, default=0, help="for the split and the draws")
     options = parser.parse_args(arguments)
-    logging.getLogger("pymc").setLevel(logging.WARNING)
     warnings.simplefilter("ignore", ImputationWarning)  # The rewrite undoes the imputation.
 
     table = read_penguins().sample(frac=1, random_state=options.seed)
@@ -29,8 +26,7 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
     print(
         f"Palmer penguins: {len(table[train])} rows to fit and {len(table[test])} to test, with "
         f"{features.isna().sum().sum()} missing cells.\nThe model is naive Bayes, which wrongly "
-        "takes a bird's measurements to be independent.\nEach fit is compiled first, which can "
-        "take a minute."
+        "takes a bird's measurements to be independent."
     )
     model = dp.families.naive_bayes(features[train], species[train])
     new_rows = dp.families.TableEncoding.learn(features[train]).encode(features[test])
@@ -38,8 +34,15 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
     for name, rewrite in {"standard": dp.generative, "discriminative": dp.discriminative}.items():
         print(f"\nSampling the {name} posterior", flush=True)
         rewritten, target_accept = rewrite(model, "c"), 0.9 if name == "standard" else 0.99
-        nuts = Nuts(options.draws, options.draws, 2, target_accept, progressbar=True)
-        idata = nuts(rewritten, options.seed)
+        idata = dp.sample(
+            options.draws,
+            model=rewritten,
+            tune=options.draws,
+            chains=2,
+            target_accept=target_accept,
+            random_seed=options.seed,
+            compute_convergence_checks=False,  # The table below has them, for the probabilities.
+        )
         shares, diagnosis = (
             dp.predict_proba(rewritten, idata, new_rows),
             dp.diagnose(rewritten, idata),

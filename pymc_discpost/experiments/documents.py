@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 
 from pymc_discpost import families
 from pymc_discpost.accuracy import integration_error
@@ -28,7 +28,7 @@ _WORDS = 25
 # A quarter of the default's nodes. Each fit records the error that this leaves.
 _ORDER = 5
 # Each setting's family, and the kind of mutual information that chooses its words.
-SETTINGS: dict[str, tuple[Any, Any]] = {
+SETTINGS: dict[str, tuple[Callable[..., pm.Model], Information]] = {
     "unigrams, Dirichlet 1": (families.mixture_of_unigrams, "presence"),
     "unigrams, Dirichlet 25": (partial(families.mixture_of_unigrams, word_prior=25), "presence"),
     "unigrams, Dirichlet 25, token MI": (
@@ -112,7 +112,7 @@ def _fit(
         if method == "conditional ML":
             limit = 50 if quick else 1000
             fit = conditional_ml(model, restarts=1, max_iterations=limit, random_seed=rng)
-            row: dict[str, Any] = {"at_infinity": fit.at_infinity or not fit.converged}
+            row: dict[str, object] = {"at_infinity": fit.at_infinity or not fit.converged}
         else:
             # A gradient of the LDAs costs tens of times that of the unigrams.
             length, depth = (150, 5) if setting == "LDAs" else (500, 10)

@@ -4,12 +4,12 @@
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import xarray as xr
 
+from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.fitting.density import Density
 
@@ -26,7 +26,7 @@ class Metropolis:
     thin: int = 5
     chains: int = 3
 
-    def __call__(self, model: pm.Model, random_seed: Any = None) -> Any:
+    def __call__(self, model: pm.Model, random_seed: Seed = None) -> Trace:
         density, rng = Density(model), np.random.default_rng(random_seed)
         positions = np.empty((self.chains, self.draws, density.start.size))
         accepted = np.empty((self.chains, self.draws))

@@ -5,7 +5,6 @@ import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ import pandas as pd
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.jobs import run_jobs
 
-Task = Mapping[str, Any]
+Task = Mapping[str, object]
 
 
 def run_resumably(
@@ -44,7 +43,7 @@ def run_resumably(
     return pd.DataFrame([row | dict(task) for task in tasks for row in by_key[_key(task, keys)]])
 
 
-def generator_for(*names: Any) -> np.random.Generator:
+def generator_for(*names: object) -> np.random.Generator:
     """Random numbers that depend on these names alone, not on the order or place of a run."""
     return np.random.default_rng([zlib.crc32(str(name).encode()) for name in names])
 

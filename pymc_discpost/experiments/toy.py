@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from pymc.exceptions import ImputationWarning
 
 from pymc_discpost import families
+from pymc_discpost.aliases import Seed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.experiments.metropolis import Metropolis
 from pymc_discpost.experiments.runner import generator_for, run_resumably
@@ -32,7 +33,7 @@ _REGRESSION_BURN_IN = 5500
 
 
 def toy_data(
-    n: int, missing: float = 0.0, random_seed: Any = None
+    n: int, missing: float = 0.0, random_seed: Seed = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Draw rows from the paper's true model.
 
@@ -134,9 +135,11 @@ def _fit_all(
     if missing:
         tables = list(families.impute_per_chain(plain, fits["standard"][0][1], random_seed=rng))
         fit = replace(fit, chains=1)
-    options: Any = {"weight_scale": _WIDE, "intercept_scale": _WIDE, "standardise": False}
     regressions = [
-        families.logistic_regression(x, labels, prior="uniform", **options) for x in tables
+        families.logistic_regression(
+            x, labels, prior="uniform", weight_scale=_WIDE, intercept_scale=_WIDE, standardise=False
+        )
+        for x in tables
     ]
     fits["regression"] = [(model, fit(model, rng)) for model in regressions]
 

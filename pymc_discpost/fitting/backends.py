@@ -26,7 +26,7 @@ from pymc_discpost.graph.interpret import Interpreter
 Backend: TypeAlias = Literal["jax", "numba", "c"]
 
 # From an empty cache, the seconds that Numba takes longer to compile, and JAX to give a gradient,
-# for each op of the density. benchmarks/backends.py measures them.
+# for each op of the density, as measured on naive Bayes with ten Normal columns.
 _NUMBA_COMPILES, _JAX_RUNS = 0.2, 0.4e-6
 _MOST_KEPT = 32
 

@@ -17,6 +17,7 @@ from pymc_discpost.graph.edit import (
     constant,
     free_inputs,
     frontier,
+    reads,
     reapply,
     rebuild,
     substitute,
@@ -24,6 +25,9 @@ from pymc_discpost.graph.edit import (
 )
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.shapes import folded_shape
+
+# A sparse matrix of up to this many cells is made dense, which is as quick, and which JAX can run.
+_MOST_DENSE = 100_000
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ def with_known_shapes(
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
         if (shape := folded_shape(node, operands, evaluate)) is not None:
             return [shape]
+        if type(node.op).__name__ == "StructuredDot" and not reads(operands[0], {*inputs.values()}):
+            matrix = evaluate(operands[0])
+            if np.prod(matrix.shape) <= _MOST_DENSE and not hasattr(operands[1].type, "format"):
+                return [pt.dot(constant(matrix.toarray()), operands[1])]
         if isinstance(node.op, CheckParameterValue):
             return [or_minus_infinity(reapply(node, operands)[0])]
         return reapply(node, operands)

@@ -7,10 +7,13 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
+from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.math import Dot
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import (
     fold_node,
+    lengths,
     only_rearranges,
     reapply,
     rebuild,
@@ -30,6 +33,19 @@ def lower_node(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable
     if scalar_op_name(node.outputs[0]) == "Add" and _is_long(inputs):
         return [_stacked_sum(inputs, node.outputs[0].dtype)]
     return reapply(node, inputs)
+
+
+@lower_node.register(Blockwise)
+def _stack_of_products(op: Blockwise, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """A stack times one matrix, as one product. PyTensor sees that, but not for the gradient."""
+    stack, matrix = inputs[0], inputs[-1]
+    is_shared = matrix.ndim > 2 and all(matrix.type.broadcastable[:-2])
+    if not (isinstance(op.core_op, Dot) and is_shared and None not in stack.type.shape[1:]):
+        return reapply(node, inputs)
+    matrix = matrix.squeeze(tuple(range(matrix.ndim - 2)))
+    product = pt.dot(stack.reshape((-1, stack.type.shape[-1])), matrix)
+    product = product.reshape((*lengths(stack)[:-1], lengths(matrix)[-1]))
+    return [with_shape(product, node.outputs[0].type.shape)]
 
 
 def _rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import disconnected_grad
 from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.ops.no_gradient import no_gradient
 
 
 def log_conditional(
@@ -13,7 +14,7 @@ def log_conditional(
     position = labels - first
     is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
     # Each step is written so that it fuses with its neighbours, since every loop is compiled apart.
-    top = disconnected_grad(pt.maximum(log_joint, np.finfo(log_joint.dtype).min).max(axis=-1))
+    top = no_gradient(pt.maximum(log_joint, np.finfo(log_joint.dtype).min).max(axis=-1))
     total = pt.exp(log_joint - top[..., None]).sum(axis=-1)
     # The total is 0 only in a row that no class can give, and at least 1 in any other.
     margin = top + pt.log(total + pt.eq(total, 0))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
@@ -43,7 +42,7 @@ class Feature:
         is_valid = abs(pt.switch(p < 0, np.inf, p).sum(axis=-1) - 1) <= 1e-5 + 1e-8
         return log_or_impossible(p), [penalty(is_valid)]
 
-    def checked_value(self, is_valid: Callable[[Any], Any], expected: str) -> TensorVariable:
+    def checked_value(self, is_valid: Callable, expected: str) -> TensorVariable:
         """The value, once the data are known to be valid; NaN where later data are not."""
         site, cells = self.site, self.inputs.rows[self.site.value]
         cells = cells if isinstance(cells, np.ndarray) else cells.data

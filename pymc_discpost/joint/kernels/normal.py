@@ -5,7 +5,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.joint.kernels.centring import centre
-from pymc_discpost.joint.kernels.feature import Feature, penalty
+from pymc_discpost.joint.kernels.feature import Feature, flat, penalty
 
 
 def normal(feature: Feature) -> list[TensorVariable] | None:
@@ -20,8 +20,10 @@ def normal(feature: Feature) -> list[TensorVariable] | None:
         scale, offset = pt.switch(sigma > 0, scale, 1.0), offset + penalty(sigma > 0)
     slope = mean / scale**2
     offset = offset - pt.log(scale) - slope * mean / 2
-    return [
-        feature.product(value**2, -0.5 / scale**2),
-        feature.product(value, slope),
-        feature.sum_over_seen(offset),
-    ]
+    statistics, coefficients = [value**2, value], [-0.5 / scale**2, slope]
+    is_pooled = sigma is feature.site.distribution.parameters[1]
+    if not (is_pooled or feature.site in feature.inputs.live):
+        # One product, since each needs an array of its own for all the rows and classes.
+        cells = [flat(x, value.type.shape).reshape(value.type.shape) for x in coefficients]
+        statistics, coefficients = [pt.stack(statistics, -1)], [pt.stack(cells, -1)]
+    return [*map(feature.product, statistics, coefficients), feature.sum_over_seen(offset)]

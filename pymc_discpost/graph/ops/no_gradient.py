@@ -1,0 +1,54 @@
+"""A `disconnected_grad` that is still there when the gradient is taken.
+
+PyMC and nutpie simplify a density before they differentiate it, and that removes PyTensor's own.
+"""
+
+from collections.abc import Sequence
+
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.gradient import DisconnectedGrad, DisconnectedType
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
+from pytensor.graph.rewriting.basic import node_rewriter
+from pytensor.tensor.rewriting.basic import register_specialize
+from pytensor.tensor.variable import TensorVariable
+
+from pymc_discpost.graph.batch import batch_node
+from pymc_discpost.graph.lower import lower_node
+
+
+class NoGradient(TypeCastingOp):
+    """The identity, through which no gradient flows."""
+
+    def make_node(self, value: Variable) -> Apply:
+        return Apply(self, [value], [value.type()])
+
+    def infer_shape(self, *arguments: list) -> list:
+        return arguments[-1]  # The inputs' shapes, which follow the graph only in PyTensor 2.
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        return [[False]]
+
+    def pullback(self, inputs: Sequence, outputs: Sequence, gradients: Sequence) -> list[Variable]:
+        return [DisconnectedType()()]
+
+    L_op = pullback  # Its name in PyTensor 2.
+
+
+def no_gradient(value: TensorVariable) -> TensorVariable:
+    """See `NoGradient`."""
+    return NoGradient()(value)
+
+
+@batch_node.register(NoGradient)
+@lower_node.register(DisconnectedGrad)
+def _apply(op: Op, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+    return [no_gradient(*inputs)]
+
+
+@register_specialize
+@node_rewriter([NoGradient])
+def local_remove_no_gradient(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
+    """Specialising comes after differentiating."""
+    return node.inputs
