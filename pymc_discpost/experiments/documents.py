@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,12 @@ from pymc_discpost import families
 from pymc_discpost.accuracy import integration_error
 from pymc_discpost.diagnostics import diagnose
 from pymc_discpost.errors import DataError, IntegrationWarning
-from pymc_discpost.experiments.corpora import corpus_names, mutual_information, read_corpus
+from pymc_discpost.experiments.corpora import (
+    Information,
+    corpus_names,
+    mutual_information,
+    read_corpus,
+)
 from pymc_discpost.experiments.runner import generator_for, run_resumably
 from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.optimize import conditional_ml

@@ -11,7 +11,7 @@ from pymc_discpost.errors import ModelError
 class LogDensity(Protocol):
     """A log density on a flat vector of float64, each entry of which is free to take any value.
 
-    If threads can call it side by side, an attribute `gil_seconds` says for how long each call holds
+    If threads can call it side by side, an attribute `gil_seconds` says how long each call holds
     the interpreter's lock. Long chains are otherwise run in other processes, if it can be pickled.
     """
 
