@@ -10,9 +10,12 @@ from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning, Mod
 from pymc_discpost.explanation import explain
 from pymc_discpost.fitting.sample import sample
 from pymc_discpost.optimize import conditional_ml
+from pymc_discpost.persistence import load, save
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
-from pymc_discpost.validation.cross_validation import compare, kfold, loo
+from pymc_discpost.validation.comparison import compare
+from pymc_discpost.validation.leave_one_out import loo
+from pymc_discpost.validation.refitting import kfold
 from pymc_discpost.validation.scores import perplexity, report
 
 if TYPE_CHECKING:
@@ -37,6 +40,7 @@ __all__ = [
     "generative",
     "integration_error",
     "kfold",
+    "load",
     "logistic",
     "loo",
     "perplexity",
@@ -44,6 +48,7 @@ __all__ = [
     "predict_proba",
     "report",
     "sample",
+    "save",
 ]
 
 

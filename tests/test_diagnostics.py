@@ -1,3 +1,6 @@
+import io
+from contextlib import redirect_stdout
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -15,7 +18,45 @@ def test_what_the_conditional_leaves_at_its_prior_is_listed(rng):
     diagnosis = dp.diagnose(dp.discriminative(model, "c"), idata)
     assert diagnosis.converged
     assert diagnosis.at_prior == ["level"]
-    assert "θ no longer describes x" in str(diagnosis)
+    assert b"no longer describes x" in str(diagnosis).encode("cp1252")
+
+
+def test_parts_of_a_well_known_sum_are_not_at_their_prior(rng):
+    x = rng.normal(size=200)
+    y = rng.random(200) < 1 / (1 + np.exp(-2 * x))
+    with pm.Model() as model:
+        parts, other, idle = pm.Normal("parts", shape=5), pm.Normal("other"), pm.Normal("μ")
+        pm.Bernoulli("c", logit_p=(parts.sum() + other) * x + 1e-3 * idle, observed=y)
+    draws = rng.normal(size=(2, 300, 6))
+    draws += (rng.normal(2, 0.25, (2, 300, 1)) - draws.sum(axis=-1, keepdims=True)) / 6
+    idata = trace_of(parts=draws[..., :5], other=draws[..., 5], μ=rng.normal(size=(2, 300)))
+    diagnosis = dp.diagnose(model, idata)
+    assert (diagnosis.prior_share > 0.8).all()
+    assert diagnosis.jointly_identified == ("parts", "other")
+    assert diagnosis.at_prior == ["μ"]
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)) as stream:
+        print(diagnosis)
+    assert rb"their prior: \u03bc." in stream.buffer.getvalue()
+
+
+def test_the_quadrature_is_checked_again_at_the_draws(rng):
+    with pm.Model() as model:
+        c, mu = pm.Bernoulli("c", 0.5, observed=grid.Y), pm.Normal("mu", shape=2)
+        effect = pm.LogNormal("spread", -5, 0.1) * pm.Normal("z", shape=24)
+        pm.Bernoulli("x", logit_p=mu[c] + effect, observed=grid.X > 0)
+    rewritten, mu = dp.discriminative(model, "c", order=2), rng.normal([-2, 2], 0.1, (2, 20, 2))
+    assert dp.diagnose(rewritten, trace_of(mu=mu, spread=np.full((2, 20), 0.01))).integration.ok
+    with pytest.warns(dp.IntegrationWarning, match="at the draws"):
+        diagnosis = dp.diagnose(rewritten, trace_of(mu=mu, spread=np.full((2, 20), 8.0)))
+    assert "Raise the order" in str(diagnosis)
+
+
+def test_a_continuous_target_is_judged_by_its_densities(rng):
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("a") + pm.Normal("t", observed=grid.X), observed=grid.X[::-1])
+    rewritten, a = dp.discriminative(model, "t"), rng.normal(0, 0.2, (2, 1000))
+    assert dp.diagnose(rewritten, trace_of(a=a)).converged
+    assert dp.diagnose(rewritten, trace_of(a=a + np.array([[0], [1]]))).r_hat > 1.5
 
 
 def test_the_standard_posterior_still_describes_x():

@@ -27,7 +27,8 @@ def test_a_pages_examples_run_in_order(page, monkeypatch, tmp_path, capsys):
     short = Nuts(draws=25, tune=10, chains=2, max_depth=1)
     sample = Nuts.__call__
     monkeypatch.setattr(Nuts, "__call__", lambda self, *arguments: sample(short, *arguments))
-    monkeypatch.setattr(pm, "sample", lambda model, **settings: sample(short, model, 0))
+    for library in (pm, dp):
+        monkeypatch.setattr(library, "sample", lambda model, **settings: sample(short, model, 0))
     monkeypatch.chdir(tmp_path)
     code = "\n".join(EXAMPLES[page])
     exec(code, {})

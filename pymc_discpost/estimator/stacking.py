@@ -9,7 +9,7 @@ import xarray as xr
 
 from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.traces import make_trace, pointwise_elpd, trace_group
-from pymc_discpost.validation.cross_validation import STACKED, loo
+from pymc_discpost.validation.leave_one_out import STACKED, loo
 
 CANDIDATE_WEIGHTS = (0.0, 0.1, 1.0)
 # Leave-one-out is noisy on few rows, so each fit starts with this many rows in its favour.

@@ -1,0 +1,144 @@
+"""`save` and `load`; docs/decisions.md describes the file."""
+
+import os
+from dataclasses import replace
+
+import pymc as pm
+import xarray as xr
+
+from pymc_discpost.aliases import Fit, Trace
+from pymc_discpost.compat.sampling import data_groups
+from pymc_discpost.compat.traces import make_trace, trace_groups
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.joint.marginals.integration import Integration
+from pymc_discpost.persistence.groups import restored, storable
+from pymc_discpost.persistence.probes import take_probes, what_changed
+from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.record import Rewrite, known_target, read_plain, rewrite_of
+from pymc_discpost.rewriting.transforms import with_weights
+from pymc_discpost.rows.draws import posterior_of
+from pymc_discpost.storage import FileFormat
+
+_FORMAT = FileFormat("pymc-discpost fit", 1, "pymc_discpost.save")
+_OWN_GROUP = "rewrite"
+_DATA_GROUPS = ("observed_data", "constant_data", "predictions_constant_data")
+_OPTIONS = ("weight", "tie", "as_potential")
+_RULE = ("method", "order", "following", "refinement")
+
+
+def save(
+    path: str | os.PathLike, model: pm.Model, idata: Fit, *, target: str | None = None
+) -> None:
+    """Write a fit to one NetCDF file, without pickle.
+
+    The file holds the trace, the rewrite's options and weights, and the predictions for 12 rows
+    under 4 draws. It holds neither the model nor its data: the trace's groups of data are left
+    out. Whatever else the trace has for each row, such as a Deterministic or a coord, is kept.
+
+    Parameters
+    ----------
+    path : str or path
+        A failure leaves any file that was there whole.
+    model, idata, target
+        As in :func:`predict_proba`. The model must hold the rows that it was fitted to.
+
+    Examples
+    --------
+    >>> import tempfile, pymc_discpost as dp
+    >>> def build():
+    ...     with pm.Model() as model:
+    ...         mu = pm.Normal("mu", shape=2)
+    ...         c = pm.Bernoulli("c", 0.5, observed=[0, 0, 1])
+    ...         x = pm.Normal("x", mu[c], 1, observed=[-1.2, 0.1, 0.8])
+    ...     return model
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(f"{folder}/fit.nc", dp.discriminative(build(), "c"), {"mu": [-1.0, 1.0]})
+    ...     model, idata = load(f"{folder}/fit.nc", build())
+    >>> dp.predict_proba(model, idata, {"x": [1.0]}).values.round(3)
+    array([[0.119, 0.881]])
+    """
+    rewrite, posterior = rewrite_of(model, target), posterior_of(idata)
+    row, table = rewrite.analysis.row, rewrite.table()
+    if table.is_stale:
+        raise DataError(
+            "The model's rows were replaced, but not their labels or weights, so load could not "
+            "know it again. Set the training rows again before saving."
+        )
+    own = take_probes(rewrite, posterior)
+    if table.weights is not None:
+        own["weights"] = ("training_row", table.weights)
+    # Where PyMC imputes a variable, its draws repeat the cells that were seen.
+    seen = [site.name for site in [row.target, *row.features]]
+    trace = trace_groups(idata) | {"posterior": posterior.drop_vars(seen, errors="ignore")}
+    groups = {name: storable(group) for name, group in trace.items() if name not in _DATA_GROUPS}
+    settings = {name: getattr(rewrite, name) for name in (*_OPTIONS, "latents")} | {
+        "target": row.target.name,
+        "classes": _class_names(rewrite),
+        "integration": {name: getattr(rewrite.integration, name) for name in _RULE},
+        "data_groups": [name for name in trace if name in _DATA_GROUPS],
+    }
+    _FORMAT.write(path, settings, groups | {_OWN_GROUP: own})
+
+
+def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
+    """Read a fit that :func:`save` wrote.
+
+    Parameters
+    ----------
+    path : str or path
+    model : pm.Model
+        The plain model, built again by your code with the same rows. If you changed the model
+        after its rewrite, as by ``pm.do``, do all that again and pass the result.
+
+    Returns
+    -------
+    model : pm.Model
+        Rewritten as it was when saved. A plain model's fit comes back as :func:`generative`'s.
+    idata : InferenceData or DataTree
+        The trace, with the groups of data that it had filled in from the model.
+
+    Raises
+    ------
+    ModelError
+        If the model's predictions, likelihood or prior are no longer those that were saved.
+    DataError
+        If the file is damaged, or is not a saved fit.
+    """
+    settings, groups, _ = _FORMAT.read(path)
+    own = groups.pop(_OWN_GROUP)
+    trace = {name: restored(group, model) for name, group in groups.items()}
+    try:
+        rewritten = model if known_target(model) else _rewritten(model, settings, own)
+        rewrite = rewrite_of(rewritten, settings["target"])
+        change = what_changed(rewrite, trace["posterior"], own)
+    except (DataError, ModelError) as error:
+        raise _not_the_model(path, str(error)) from error
+    if change is None and _class_names(rewrite) != settings["classes"]:
+        change = f"the classes were {settings['classes']}"
+    if change is not None:
+        raise _not_the_model(path, change)
+    data = {
+        name: x for name, x in data_groups(rewritten).items() if name in settings["data_groups"]
+    }
+    return rewritten, make_trace(trace | data)
+
+
+def _class_names(rewrite: Rewrite) -> list[str]:
+    return list(map(str, rewrite.analysis.class_names))
+
+
+def _rewritten(model: pm.Model, settings: dict, own: xr.Dataset) -> pm.Model:
+    integration = Integration(**settings["integration"])
+    rewrite = read_plain(model, settings["target"], settings["latents"], integration)
+    rewrite = replace(rewrite, **{name: settings[name] for name in _OPTIONS})
+    if "weights" in own:
+        rewrite = with_weights(rewrite, own["weights"].to_numpy())
+    return assemble(model, rewrite)
+
+
+def _not_the_model(path: str | os.PathLike, change: str) -> ModelError:
+    return ModelError(
+        f"This is not the model that {path} was saved from: {change.rstrip('.')}. Build it with "
+        "the same code and the same rows, or fit it again. xarray.open_datatree reads the draws "
+        "without a model."
+    )

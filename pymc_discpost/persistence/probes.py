@@ -1,0 +1,89 @@
+"""A few numbers that a model gives under a few of its draws, by which to know it again."""
+
+import warnings
+
+import numpy as np
+import pytensor.tensor as pt
+import xarray as xr
+from pymc.logprob import conditional_logp
+from pytensor.graph.traversal import ancestors
+
+from pymc_discpost.errors import DataError, IntegrationWarning
+from pymc_discpost.graph.dims import like, lowered
+from pymc_discpost.graph.edit import substitute
+from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.rewriting.record import Rewrite
+from pymc_discpost.rows.draws import values_of
+
+_DRAWS, _ROWS = 4, 12
+# Another release may place the nodes of an integral differently.
+_EXACT, _QUADRATURE, _MONTE_CARLO = 1e-6, 2e-3, 0.1
+_MEANINGS = {
+    "predictions": "it predicts differently",
+    "log_likelihood": "its likelihood differs",
+    "log_prior": "its prior differs",
+}
+
+
+def take_probes(rewrite: Rewrite, posterior: xr.Dataset) -> xr.Dataset:
+    """The predictions for some training rows, the log-likelihood of all, and the log prior."""
+    picks = np.unique(np.linspace(0, posterior.sizes["draw"] - 1, _DRAWS, dtype=int))
+    some, table = posterior.isel(chain=[0], draw=picks), rewrite.table()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", IntegrationWarning)
+        terms = row_terms(rewrite, table, some, by_class=True)
+    predictions = terms.conditional[None] if terms.by_class is None else np.exp(terms.by_class)
+    rows = np.unique(np.linspace(0, len(table) - 1, _ROWS, dtype=int))
+    return xr.Dataset(
+        {
+            "predictions": (("class", "draw", "row"), predictions[..., rows]),
+            # On the scale on which the rows' errors of integration add up.
+            "log_likelihood": ("draw", terms.fitted.sum(axis=1) / np.sqrt(len(table))),
+            "log_prior": ("draw", _log_prior(rewrite, some)),
+        }
+    )
+
+
+def what_changed(rewrite: Rewrite, posterior: xr.Dataset, probes: xr.Dataset) -> str | None:
+    """In words, how this model differs from the one that gave the `probes`."""
+    try:
+        found = take_probes(rewrite, posterior)
+    except DataError as error:
+        return f"the draws do not fit it ({error})"
+    joint = build_joint(rewrite.analysis, rewrite.table(), rewrite.integration)
+    of_rows = _MONTE_CARLO if joint.is_monte_carlo else _QUADRATURE if joint.orders else _EXACT
+    for name, meaning in _MEANINGS.items():
+        now, then = found[name].to_numpy(), probes[name].to_numpy()
+        tolerance = _EXACT if name == "log_prior" else of_rows
+        if now.shape != then.shape or not np.allclose(now, then, _EXACT, tolerance, True):
+            return meaning
+    return None
+
+
+def _log_prior(rewrite: Rewrite, draws: xr.Dataset) -> np.ndarray:
+    """All of the density but the rows', less that at the first draw, as PyMC may mend a constant.
+
+    A term is left out if the trace lacks a variable that it reads.
+    """
+    model = rewrite.model
+    absent = {rv for rv in model.free_RVs if rv.name not in draws or rv.name in rewrite.replaced}
+    kept = [
+        x
+        for x in [*model.basic_RVs, *model.potentials]
+        if x.name not in rewrite.replaced and absent.isdisjoint(ancestors([x]))
+    ]
+    known = {rv: values_of(model, rv.name, draws) for rv in kept if rv in model.basic_RVs}
+    stand_ins = {rv: rv.type(rv.name) for rv in known}
+    terms = list(conditional_logp(stand_ins).values()) if known else []
+    terms += [substitute(x, stand_ins) for x in kept if x in model.potentials]
+    inputs = {rv: pt.tensor(dtype=rv.dtype, shape=x.shape[1:]) for rv, x in known.items()}
+    plain = {stand_ins[rv]: like(rv, placeholder) for rv, placeholder in inputs.items()}
+    graphs = [lowered(substitute(term, plain)) for term in terms]
+    totals = np.zeros(draws.sizes["draw"])
+    for draw in range(len(totals)):
+        evaluate = Interpreter({inputs[rv]: x[draw].astype(rv.dtype) for rv, x in known.items()})
+        totals[draw] = sum(np.sum(evaluate(graph)) for graph in graphs)
+    with np.errstate(invalid="ignore"):
+        return totals - totals[0]

@@ -1,0 +1,80 @@
+"""Rank fits by their cross-validated scores, once they are known to be of the same rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import combinations
+
+import pandas as pd
+import pymc as pm
+
+from pymc_discpost.aliases import Fit
+from pymc_discpost.compat.traces import Elpd, compare_unrounded, is_elpd
+from pymc_discpost.errors import DataError
+from pymc_discpost.rewriting.record import known_target, rewrite_of
+from pymc_discpost.validation.held_out import labelled_positions, scored_rows
+from pymc_discpost.validation.leave_one_out import loo_of
+
+
+def compare(
+    fits: Mapping[str, tuple[pm.Model, Fit] | Elpd],
+    *,
+    target: str | None = None,
+    method: str = "stacking",
+) -> pd.DataFrame:
+    """Rank fits to the same rows by their cross-validated log p(c | x).
+
+    Parameters
+    ----------
+    fits : dict
+        For each name, a pair ``(model, idata)``, or a result of :func:`loo` or :func:`kfold`.
+    target : str, optional
+        The target of the plain models. By default, that of the rewritten ones.
+    method : str, default "stacking"
+        How ``az.compare`` weights the fits.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table of ``az.compare``, best first, for ``az.plot_compare``.
+
+    Raises
+    ------
+    DataError
+        If the fits differ in their labelled rows' number, names, order or labels. They may read
+        different features, and code the classes differently.
+
+    Examples
+    --------
+    >>> import numpy as np, xarray as xr
+    >>> with pm.Model() as model:
+    ...     c = pm.Bernoulli("c", pm.Beta("p", 1, 1), observed=[1] * 30 + [0] * 10)
+    >>> rng = np.random.default_rng(0)
+    >>> fitted, wrong = (xr.Dataset({"p": ("draw", rng.beta(a, 11, 999))}) for a in (31, 11))
+    >>> list(compare({"wrong": (model, wrong), "fitted": (model, fitted)}).index)
+    ['fitted', 'wrong']
+    """
+    pairs = {name: fit for name, fit in fits.items() if isinstance(fit, tuple | list)}
+    for name, fit in fits.items():
+        if not (len(fit) == 2 if name in pairs else is_elpd(fit)):
+            raise DataError(f'"{name}" is a {type(fit).__name__}; pass (model, idata).')
+    usual = target or next(filter(None, (known_target(model) for model, _ in pairs.values())), None)
+    rewrites = {
+        name: rewrite_of(
+            model, known_target(model) or (usual if usual in model.named_vars else target)
+        )
+        for name, (model, _) in pairs.items()
+    }
+    # A result of ArviZ's own has no record of its rows.
+    rows = {name: getattr(fit, "scored_rows", None) for name, fit in fits.items()}
+    rows |= {name: scored_rows(r, labelled_positions(r)) for name, r in rewrites.items()}
+    for (first, own), (second, other) in combinations(rows.items(), 2):
+        if own and other and (difference := own.difference(other)):
+            raise DataError(
+                f'"{first}" and "{second}" do not have the same labelled rows in the same order: '
+                f"{difference}. Their scores cannot be compared."
+            )
+    results = dict(fits)
+    for name, rewrite in rewrites.items():
+        results[name] = loo_of(rewrite, pairs[name][1])
+    return compare_unrounded(results, method)

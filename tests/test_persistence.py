@@ -1,0 +1,121 @@
+"""Saving the fit of a user's own model."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from support import grid
+from support.checks import likelihood, trace_of
+
+import pymc_discpost as dp
+from pymc_discpost.compat.sampling import data_groups
+from pymc_discpost.compat.traces import make_trace, trace_groups
+
+DAYS = pd.date_range("2024-01-01", periods=2)
+
+
+def build(x=grid.X, y=grid.Y, noise=1.0, prior=1.0, classes=("well", "ill"), shrink=1.0):
+    with pm.Model(coords={"state": classes, "day": DAYS}) as model:
+        mu = pm.Normal("mu", 0, prior, dims="state")
+        pm.Potential("shrink", -shrink * (pm.Normal("dose", dims="day") ** 2).sum())
+        c = pm.Bernoulli("c", 0.5, observed=y)
+        pm.Normal("x", mu[c], noise, observed=pm.Data("readings", x))
+    return model
+
+
+def fit(model):
+    rng, sample = np.random.default_rng(0), ("chain", "draw")
+    mu = ((*sample, "state"), rng.normal([-1, 1], 0.3, (2, 10, 2)))
+    posterior = xr.Dataset(
+        {"mu": mu, "mu_margin": mu, "dose": ((*sample, "day"), rng.normal(size=(2, 10, 2)))},
+        {"chain": [0, 1], "draw": range(10), "state": ["well", "ill"], "day": DAYS},
+        {"sampler": "none", "seconds": 1.5},
+    )
+    statistics = xr.Dataset({"diverging": (sample, np.eye(2, 10, dtype=bool))})
+    groups = {"posterior": posterior, "sample_stats": statistics, "prior": posterior * 2}
+    return make_trace(groups | data_groups(model))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "fit.nc"
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        partial(dp.discriminative, as_potential=True, latents=[], order=np.int64(5)),
+        partial(dp.discriminative, generative_weight=0.3, weights=np.arange(24) % 3),
+        dp.generative,
+        partial(dp.coupled, scale=0.4),
+    ],
+    ids=["potential", "weights", "generative", "coupled"],
+)
+def test_the_rewrite_and_the_whole_trace_come_back(rewrite, path):
+    model = rewrite(build(), "c")
+    dp.save(path, model, idata := fit(model))
+    again, loaded = dp.load(path, build())
+    before, after = trace_groups(idata), trace_groups(loaded)
+    assert set(after) == set(before)
+    for name in before:
+        xr.testing.assert_equal(after[name], before[name])
+    assert after["posterior"].attrs == before["posterior"].attrs
+    for kind in ("free_RVs", "observed_RVs", "potentials"):
+        assert str(getattr(again, kind)) == str(getattr(model, kind))
+    point = {"mu": [0.2, 0.9], "dose": [0, 0], "mu_tie": [1, -1]}
+    assert likelihood(again, point) == likelihood(model, point)
+
+
+def test_the_file_holds_no_training_row(path):
+    model = dp.discriminative(build(), "c")
+    dp.save(path, model, fit(model))
+    assert grid.X[5].tobytes() not in path.read_bytes()
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        assert set(tree.children) == {"posterior", "sample_stats", "prior", "rewrite"}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"noise": 1.001}, "predicts differently"),
+        ({"x": grid.X + 0.1 * (np.arange(24) == 1)}, "likelihood differs"),
+        ({"y": 1 - grid.Y}, "likelihood differs"),
+        ({"prior": 2.0}, "prior differs"),
+        ({"shrink": 2.0}, "prior differs"),
+        ({"classes": ("no", "yes")}, "draws do not fit"),
+        ({"classes": ("ill", "well")}, "predicts differently"),
+    ],
+)
+def test_a_changed_model_is_refused(change, cause, path):
+    dp.save(path, build(), fit(build()), target="c")
+    with pytest.raises(dp.ModelError, match=cause):
+        dp.load(path, build(**change))
+
+
+def test_a_model_that_was_changed_after_its_rewrite(path):
+    def pinned():
+        with dp.discriminative(build(), "c") as model:
+            pm.Normal("expert", model["mu"][0], 0.1, observed=-1.0)
+        return model
+
+    dp.save(path, pinned(), fit(pinned()))
+    with pytest.raises(dp.ModelError, match="prior differs"):
+        dp.load(path, build())
+    assert "expert" in dp.load(path, pinned())[1].observed_data
+
+
+def test_long_data_a_continuous_target_and_quadrature(path, rng):
+    def visits():
+        with pm.Model("clinic") as model:
+            t = pm.Normal("t", observed=grid.X[:4])
+            pm.Poisson("x", pm.math.exp(pm.Normal("a") + t[[3, 0, 0, 1]]), observed=[2, 0, 1, 5])
+        return model
+
+    model, idata = dp.discriminative(visits(), "t"), trace_of(**{"clinic::a": rng.random((1, 5))})
+    dp.save(path, model, idata)
+    again, loaded = dp.load(path, visits())
+    xr.testing.assert_equal(loaded.posterior["clinic::a"], idata.posterior["clinic::a"])
+    assert likelihood(again, {"clinic::a": 0.3}) == likelihood(model, {"clinic::a": 0.3})
