@@ -35,12 +35,13 @@ class GapModel:
     def learn(
         cls, terms: np.ndarray, is_line: np.ndarray, codes: np.ndarray, weights: np.ndarray
     ) -> Self:
-        """Estimate it from the labelled rows, with shrinkage."""
+        """Estimate it with shrinkage from the labelled rows' `terms`, which it overwrites."""
         rows, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
         membership = (np.arange(codes.max() + 1)[:, None] == codes) * weights
         shares, centre = membership.sum(axis=1), weights @ terms
-        spread = np.sqrt(weights @ (terms - centre) ** 2) + 1e-6
-        z = (terms - centre) / spread
+        z = np.subtract(terms, centre, out=terms)
+        spread = np.sqrt(np.einsum("i,ij,ij->j", weights, z, z)) + 1e-6
+        z /= spread
         means = membership @ z / np.maximum(shares, 1e-300)[:, None]
         # As James and Stein do: a term whose class means differ only by chance loses them.
         evidence = rows * shares @ means**2

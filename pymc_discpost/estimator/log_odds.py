@@ -69,7 +69,7 @@ def parts(
         found[GAPS] = np.isnan(cells).any(axis=1) * (whole - plain[first] + plain[second])
     found[INTERACTIONS] = whole - sum(found.values())
     for name in (GAPS, INTERACTIONS):
-        if name in found and np.abs(found[name]).max() <= ROUNDING:
+        if name in found and np.abs(found[name]).max(initial=0) <= ROUNDING:
             del found[name]
     return found
 

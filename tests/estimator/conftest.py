@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
 from scipy.optimize import minimize
@@ -15,7 +16,8 @@ def near_the_mode(monkeypatch):
     """In place of NUTS: draws scattered about a few steps of L-BFGS."""
 
     def sample(self, model, random_seed=None):
-        density, rng = Density(model), np.random.default_rng(random_seed)
+        density = Density(model) if isinstance(model, pm.Model) else model
+        rng = np.random.default_rng(random_seed)
 
         def loss(position):
             value, gradient = density(position)
@@ -23,9 +25,8 @@ def near_the_mode(monkeypatch):
 
         mode = minimize(loss, density.start, jac=True, method="L-BFGS-B", options={"maxiter": 8}).x
         posterior = density.constrained(rng.normal(mode, 0.05, (2, 30, mode.size)))
-        statistics = xr.Dataset(
-            {"diverging": xr.zeros_like(posterior.chain * posterior.draw, bool)}
-        )
+        never = xr.zeros_like(posterior.chain * posterior.draw, bool)
+        statistics = xr.Dataset({"diverging": never, "acceptance_rate": never + 0.9})
         return make_trace({"posterior": posterior, "sample_stats": statistics})
 
     monkeypatch.setattr("pymc_discpost.fitting.nuts.Nuts.__call__", sample)

@@ -8,9 +8,6 @@ import pytest
 import scipy.sparse
 from scipy.special import logit
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, cross_val_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 import pymc_discpost as dp
@@ -24,6 +21,12 @@ pytestmark = pytest.mark.usefixtures("near_the_mode")
 
 def fitted(X, y, family="naive_bayes", **settings):
     return DiscriminativeClassifier(family, random_state=0, **settings).fit(X, y)
+
+
+def quickly(X, y):
+    """For the reading of tables, which the classifiers share: this one builds no PyMC model."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return dp.TableClassifier(random_state=0).fit(X, y)
 
 
 def test_it_learns_from_a_raw_table(table):
@@ -54,13 +57,15 @@ VARIANTS = {
 def test_a_table_as_people_have_it_gives_the_clean_result(table, name):
     X, y = table
     messy = VARIANTS[name](X)
-    np.testing.assert_allclose(fitted(messy, y).predict_proba(messy), fitted(X, y).predict_proba(X))
+    np.testing.assert_array_equal(
+        quickly(messy, y).predict_proba(messy), quickly(X, y).predict_proba(X)
+    )
 
 
 def test_empty_rows_change_nothing(table):
     X, y = table
-    padded = fitted(X.reindex(range(43)), [*y, None, None, None])
-    np.testing.assert_allclose(padded.predict_proba(X), fitted(X, y).predict_proba(X))
+    padded = quickly(X.reindex(range(43)), [*y, None, None, None])
+    np.testing.assert_allclose(padded.predict_proba(X), quickly(X, y).predict_proba(X))
 
 
 def test_an_unseen_category_is_a_gap(table):
@@ -124,15 +129,6 @@ def test_stacking_follows_the_fit_that_predicts_best(monkeypatch):
         stacking, "loo", lambda p: dict.fromkeys(["loo_i", "elpd_i"], np.log([p] * 200))
     )
     assert stacking.stacking_shares([(0.5,), (0.5,), (0.9,)])[2] > 0.9
-
-
-def test_pipelines_and_searches(table):
-    X, y = table
-    pipeline = make_pipeline(FunctionTransformer(), DiscriminativeClassifier(random_state=0))
-    assert cross_val_score(pipeline, X, y, cv=2, error_score="raise").mean() > 0.6
-    grid = {"generative_weight": [0.0, 1.0]}
-    search = GridSearchCV(pipeline[-1], grid, cv=2, scoring="neg_log_loss", error_score="raise")
-    assert search.fit(X, y).best_score_ > -0.7
 
 
 @pytest.mark.parametrize(

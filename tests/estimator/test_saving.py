@@ -88,6 +88,12 @@ def test_what_the_first_release_saved_predicts_the_same(kind, tmp_path):
     np.testing.assert_allclose(again.predict_proba(rows), expected, rtol=1e-9)
 
 
+def test_a_version_2_file_gives_the_predictions_it_gave_when_written():
+    expected = json.loads((RELEASED / "version_2.json").read_text())
+    found = dp.TableClassifier.load(RELEASED / "version_2.nc").predict_proba(expected["rows"])
+    np.testing.assert_allclose(found, expected["probabilities"], atol=1e-5)
+
+
 @pytest.mark.parametrize("family", ["naive_bayes", "logistic_regression"])
 def test_saving_without_the_training_rows(table, tmp_path, family):
     X, y = table[0].set_axis([f"patient {i}" for i in range(40)]), table[1]

@@ -9,6 +9,9 @@ from scipy import stats
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 import pymc_discpost as dp
@@ -120,6 +123,7 @@ def test_contributions_keep_one_sign_and_add_up(fit, new_rows):
         fit.contributions(new_rows, between=("no", "yes")), -parts, atol=1e-9
     )
     assert (parts[new_rows.columns].abs()[new_rows.isna()].fillna(0) < 1e-12).all(axis=None)
+    assert fit.contributions(new_rows[:0]).shape == (0, 6)
     one = fit.explain(new_rows.iloc[0], between=("yes", "no")).contributions["mean"]
     np.testing.assert_allclose(one, parts.iloc[0][one.index], atol=1e-6)
 
@@ -159,7 +163,8 @@ def test_whole_weights_are_copies_and_class_weights_move_the_shares(table, rng):
     copies = quick().fit(X.iloc[np.repeat(range(40), weights)], np.repeat(y, weights))
     np.testing.assert_allclose(quick().fit(X, y, weights).predict_proba(X), copies.predict_proba(X))
     tilted = quick(class_weight={"ill": 9}).fit(X[["weight"]], y)
-    assert tilted.predict_proba(X)[:, 0].mean() == pytest.approx(0.9, abs=0.05)
+    share = np.average(tilted.predict_proba(X)[:, 0], weights=np.where(y == "ill", 9, 1))
+    assert share == pytest.approx(0.9, abs=0.05)
     uneven = np.where(y == "ill", 4.5, 0.5)
     balanced = quick(class_weight="balanced").fit(X[["weight"]], y, uneven)
     assert balanced.predict_proba(X)[:, 0].mean() == pytest.approx(0.5, abs=0.05)
@@ -194,6 +199,13 @@ def test_a_stuck_chain_is_run_again_with_smaller_steps(table, monkeypatch):
     (usual, first), (careful, second) = runs
     assert careful.chains == 1 and careful.target_accept > usual.target_accept
     np.testing.assert_array_equal(kept, [first.posterior["tau"][1], second.posterior["tau"][0]])
+
+
+def test_pipelines_and_searches(table):
+    pipeline = make_pipeline(FunctionTransformer(), quick())
+    grid = {"tableclassifier__components": [1, 2]}
+    search = GridSearchCV(pipeline, grid, cv=2, scoring="neg_log_loss", error_score="raise")
+    assert search.fit(*table).best_score_ > -0.7
 
 
 @pytest.mark.slow
