@@ -607,7 +607,7 @@ def positive_latent_by_transform():
             LPI + norm(x[:, None], M0, np.sqrt(2)) + st.norm.logcdf((x[:, None] - M0) / np.sqrt(2))
         )
 
-    return made(m, SCALAR, f, (X0,), Y, "refuse", new=(XN0,), latents=("z",))
+    return made(m, SCALAR, f, (X0,), Y, "integral", new=(XN0,), latents=("z",))
 
 
 @case
