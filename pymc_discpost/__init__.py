@@ -11,7 +11,12 @@ from pymc_discpost.explanation import explain
 from pymc_discpost.fitting.sample import sample
 from pymc_discpost.optimize import conditional_ml
 from pymc_discpost.persistence import load, save
+from pymc_discpost.queries.gaps import impute
+from pymc_discpost.queries.information import value_of_information
+from pymc_discpost.queries.latents import infer
+from pymc_discpost.queries.log_odds import contributions
 from pymc_discpost.queries.probabilities import predict_proba
+from pymc_discpost.queries.targets import log_predictive, predict
 from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
 from pymc_discpost.validation.comparison import compare
 from pymc_discpost.validation.leave_one_out import loo
@@ -32,23 +37,29 @@ __all__ = [
     "ModelError",
     "compare",
     "conditional_ml",
+    "contributions",
     "coupled",
     "diagnose",
     "discriminative",
     "explain",
     "families",
     "generative",
+    "impute",
+    "infer",
     "integration_error",
     "kfold",
     "load",
+    "log_predictive",
     "logistic",
     "loo",
     "perplexity",
     "plots",
+    "predict",
     "predict_proba",
     "report",
     "sample",
     "save",
+    "value_of_information",
 ]
 
 

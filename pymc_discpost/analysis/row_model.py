@@ -23,6 +23,7 @@ from pymc_discpost.graph.edit import before_casts, constant, fold, free_inputs, 
 from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.named import named_in
+from pymc_discpost.rows.alignment import axes_in
 from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Site, Term
 
 
@@ -101,6 +102,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         n_rows=found.n,
         total_size=_total_size(found, list(sites.values())),
         facts=found.normalise.facts,
+        derived=list(_derived(model, found, sites, set(free_inputs(x.graph for x in terms)))),
         inlined=frozenset(named_in(found.written[name] for name in found.pieces).values()),
         probe={value: found.normalise.evaluate(value) for value in parameters.values()},
     )
@@ -167,6 +169,24 @@ def _assertions(found: Discovery) -> Iterator[Term]:
         lines = next(of_lines, None)
         with suppress(RowsMixed):
             yield Term(message, found.one_row(condition, lines), lines and lines.lines)
+
+
+def _derived(
+    model: pm.Model, found: Discovery, sites: dict[str, Site], read: set[Variable]
+) -> Iterator[RowArray]:
+    latents = [found.variables[name].placeholder for name, x in sites.items() if x.observed is None]
+    for name, written in found.parts.deterministics.items():
+        with suppress(RowsMixed, ModelError):
+            graph = found.normalise(written) if reads(written, latents) else None
+            axis = None if graph is None else found.slicer.trace(graph)
+            value = None if axis is None else found.slicer.one_row(graph, axis)
+            if value is not None and all(
+                x in read and not (x in found.containers and found.place_of(x))
+                for x in free_inputs([value])
+            ):
+                yield RowArray(
+                    name=name, value=value, axis=axis, axes=axes_in(model, name, value.ndim)
+                )
 
 
 def _axes(

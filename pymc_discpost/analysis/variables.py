@@ -13,7 +13,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.imputation import find_imputed
+from pymc_discpost.analysis.partly_observed import find_imputed
 from pymc_discpost.compat.graphs import MinibatchOp, MinibatchRandomVariable
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.dims import has_dims, like, lowered
@@ -41,6 +41,7 @@ class ModelParts:
 
     variables: list[ModelVariable]
     potentials: dict[str, TensorVariable]
+    deterministics: dict[str, TensorVariable]
     containers: dict[TensorVariable, Container]
     dim_lengths: list[Variable]
 
@@ -88,6 +89,7 @@ def take_apart(model: pm.Model) -> ModelParts:
             )
     return ModelParts(
         variables=variables,
+        deterministics={x.name: cut(x) for x in model.deterministics if x not in written},
         potentials={potential.name: cut(potential) for potential in model.potentials},
         containers={placeholders[variable]: container for variable, container in found.items()},
         dim_lengths=[n for n in dim_lengths if isinstance(n, SharedVariable)],

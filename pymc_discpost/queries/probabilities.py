@@ -5,13 +5,16 @@ import warnings
 import numpy as np
 import pymc as pm
 import xarray as xr
+from scipy.special import softmax
 
 from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.errors import DataError, IntegrationWarning
 from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import all_log_shares, log_shares
+from pymc_discpost.joint.log_shares import all_log_shares, log_shares, refuse_impossible
 from pymc_discpost.joint.marginals.integration import Integration, Method
 from pymc_discpost.memory import require_memory
+from pymc_discpost.queries.class_prior import Prevalence, log_offsets
+from pymc_discpost.queries.new_groups import with_new_groups
 from pymc_discpost.queries.results import as_probabilities, classes_of
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.screening import screen_new_rows
@@ -24,6 +27,8 @@ def predict_proba(
     *,
     target: str | None = None,
     keep_draws: bool = False,
+    prevalence: Prevalence | None = None,
+    new_groups: bool = False,
     order: int | None = None,
     integration: Method | None = None,
     progressbar: bool | None = None,
@@ -38,15 +43,22 @@ def predict_proba(
     model : pm.Model
         A rewritten model, or with `target` a plain one.
     idata : InferenceData, DataTree, PointEstimate or dict
-        The model's draws, or one value for each parameter.
+        The model's draws, some of them or their mean, or one value for each parameter. They are
+        matched to the model's dims and coords by label.
     data : dict, optional
         New values by the name of an observed variable or of a ``pm.Data``: any number of rows,
-        with gaps anywhere, and no labels. A DataFrame's columns are matched to the model's
-        coords by name. The default is the training rows.
+        with gaps anywhere, and no labels. Frames, Series and xarray objects are matched by
+        label. The default is the training rows.
     target : str, optional
         The class variable of a plain model.
     keep_draws : bool, default False
         Return the probabilities under each draw, not their mean.
+    prevalence : array-like, dict or "estimate", optional
+        The classes' shares in the population of these rows, in order or by name. "estimate" finds
+        them from the rows, by expectation-maximisation. The attribute "prevalence" holds them.
+    new_groups : bool, default False
+        Take a code past the last group as a new group. Its effects are drawn from their prior
+        given each draw, once for all its rows.
     order, integration : optional
         As in :func:`discriminative`; by default, those of the fit.
     progressbar : bool, optional
@@ -65,9 +77,11 @@ def predict_proba(
 
     Warns
     -----
+    DataWarning
+        For values far outside the training range, and columns that have been lost.
     IntegrationWarning
-        If a higher order of quadrature moves a probability by more than 0.001, in a sample of
-        the rows and draws; and whenever the integration is by Monte Carlo.
+        If no affordable order of quadrature is within 0.001 of a higher one, in a sample of the
+        rows and draws; and whenever the integration is by Monte Carlo.
 
     Examples
     --------
@@ -81,8 +95,13 @@ def predict_proba(
     """
     rewrite = rewrite_of(model, target)
     classes_of(rewrite.analysis, "predict_proba")
-    table, draws = rewrite.table(data), rewrite.draws(idata)
-    analysis = rewrite.analysis.for_table(table)
+    if new_groups:
+        analysis, table, draws = with_new_groups(rewrite, idata, data)
+    else:
+        analysis, table, draws = rewrite.analysis, rewrite.table(data), rewrite.draws(idata)
+    if data is not None:
+        screen_new_rows(rewrite.analysis.row, analysis.table, table, rewrite.weight == 0)
+    analysis, offsets, attrs = analysis.for_table(table), None, {}
     settings = rewrite.integration
     if order is not None or integration is not None:
         settings = Integration(integration or settings.method, order or settings.order)
@@ -95,11 +114,15 @@ def predict_proba(
     )
     result: np.ndarray = np.zeros((len(draws), *shape) if keep_draws else shape)
     if len(table):
-        if data is not None:
-            screen_new_rows(analysis.row, analysis.table, table, rewrite.weight == 0)
         _, joint = accurate_joint(analysis, table, settings, draws, "for these rows")
+        if prevalence is not None:
+            attrs["prevalence"], offsets = log_offsets(rewrite, joint, draws, prevalence)
         for block in log_shares(joint, draws, progressbar=progressbar):
             shares = np.exp(block.log_conditional)
+            if offsets is not None:
+                logs = block.log_conditional + offsets[:, block.draws, None]
+                refuse_impossible(table, block.rows, logs.max(axis=0))
+                shares = softmax(logs, axis=0)
             if keep_draws:
                 result[block.draws, block.rows] = np.moveaxis(shares, 0, -1)
             else:
@@ -107,7 +130,9 @@ def predict_proba(
         if joint.is_monte_carlo:
             message = "These probabilities are approximate: they rest on Monte Carlo integration."
             warnings.warn(message, IntegrationWarning, stacklevel=2)
-    return as_probabilities(result, analysis, table, draws if keep_draws else None)
+    return as_probabilities(result, analysis, table, draws if keep_draws else None).assign_attrs(
+        attrs
+    )
 
 
 def log_probabilities(model: pm.Model, idata: Fit, data: RowData) -> np.ndarray:

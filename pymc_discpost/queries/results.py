@@ -1,13 +1,18 @@
-"""Label the arrays that the queries return."""
+"""What the queries share: the rows that they read, and the labels on the arrays that they return."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from pymc_discpost.aliases import RowData
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
+from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.screening import screen_new_rows
+from pymc_discpost.rows.structure import RowArray
 from pymc_discpost.rows.table import Table
 
 
@@ -23,7 +28,11 @@ def by_row(
     if draws is not None:
         coords = {"chain": draws.chains, "draw": draws.draws} | coords
         values = values.reshape(len(draws.chains), len(draws.draws), *values.shape[1:])
-    labelled = {dim: labels for dim, labels in coords.items() if labels is not None}
+    labelled = {
+        dim: np.asarray(labels) if isinstance(labels, pd.Index) else labels
+        for dim, labels in coords.items()
+        if labels is not None
+    }
     return xr.DataArray(values, labelled, tuple(coords), name, {"named_rows": int(table.is_named)})
 
 
@@ -44,3 +53,34 @@ def classes_of(analysis: Analysis, function: str) -> range:
             "unbounded. Use predict for draws of it, or log_predictive for its density."
         )
     return analysis.classes
+
+
+def rows_for(rewrite: Rewrite, data: RowData | None, labelled: bool = False) -> Table:
+    """The rows that a query is about, with a warning if new ones look unlike the training rows."""
+    table, analysis = rewrite.table(data, labelled), rewrite.analysis
+    if data is not None:
+        screen_new_rows(analysis.row, analysis.table, table, rewrite.weight == 0)
+    return table
+
+
+def like_array(
+    values: np.ndarray,
+    array: RowArray,
+    table: Table,
+    behind: Mapping[str, Sequence] | None = None,
+    draws: Draws | None = None,
+) -> xr.DataArray:
+    """As `by_row`, for values with the axes of a per-row variable after that of its rows or lines."""
+    shape, dims = array.value.type.shape, {}
+    for position, axis in enumerate(array.axes):
+        name = axis.dim if axis.dim not in (None, "row", *dims) and position != array.axis else None
+        if position != array.axis or shape[position] > 1:
+            dims[name or f"{array.name}_dim_{position}"] = None if name is None else axis.labels
+    if shape[array.axis] == 1:
+        values = values.squeeze(array.axis + 1 + (draws is not None))
+    if array.lines is None:
+        return by_row(values, array.name, table, dims | dict(behind or {}), draws)
+    owners = table.holder(array).index
+    lines = Table(pd.RangeIndex(len(owners)), {})
+    result = by_row(values, array.name, lines, dims | dict(behind or {}), draws).rename(row="line")
+    return result.assign_coords(line_row=("line", np.asarray(table.index)[owners]))

@@ -19,9 +19,9 @@ from pymc_discpost.graph.dims import as_plain_tensor
 from pymc_discpost.graph.edit import substitute, with_shape
 from pymc_discpost.graph.ops.named import named_in
 from pymc_discpost.graph.stability import logsumexp
+from pymc_discpost.joint.backward import build_sampler, target_as_latent
 from pymc_discpost.joint.matrix import build_joint
 from pymc_discpost.joint.parts import Part
-from pymc_discpost.joint.sampling import build_sampler, target_as_latent
 from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE, ClassGivenRow, weighted
 from pymc_discpost.rewriting.conditional import log_conditional
 from pymc_discpost.rewriting.coupling import margin_name, tie_name, tied_copies

@@ -202,7 +202,7 @@ def _rewritten(rewrite: Rewrite, weights: Values | None) -> pm.Model:
 
 def with_weights(rewrite: Rewrite, weights: Values) -> Rewrite:
     """The rewrite in which each row's likelihood is raised to its weight."""
-    powers = for_each_row("weights", weights, rewrite.table().index)
+    powers = for_each_row("weights", weights, rewrite.table().index, rewrite.table().is_named)
     if (unusable := ~(np.isfinite(powers) & (powers >= 0))).any() or not powers.any():
         found = powers[unusable][0] if unusable.any() else "only zeros"
         raise DataError(f"weights holds {found}. Pass finite numbers of 0 or more, not all zero.")

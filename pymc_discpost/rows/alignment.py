@@ -136,7 +136,7 @@ def rows_in_order(name: str, found: pd.Index, wanted: pd.Index, of: str) -> np.n
     return picks
 
 
-def for_each_row(name: str, given: Values, index: pd.Index) -> np.ndarray:
+def for_each_row(name: str, given: Values, index: pd.Index, is_named: bool) -> np.ndarray:
     """One number for each of these rows: by label, unless the rows have no names of their own."""
     array = labelled(given)
     if array.cells.shape != (len(index),):
@@ -144,7 +144,18 @@ def for_each_row(name: str, given: Values, index: pd.Index) -> np.ndarray:
             f"{name} has shape {array.cells.shape}; pass one for each of {len(index)} rows."
         )
     [found], cells = array.labels, array.cells
-    is_named = found is not None and not counts_from_zero(index)
-    if is_named and (not counts_from_zero(found) or positions_of(index, found) is not None):
+    # An index of 0, 1, ... may be no more than what an array was given, on either side.
+    is_matched = found is not None and is_named
+    if is_matched and (
+        positions_of(index, found) is not None
+        or not (counts_from_zero(found) or counts_from_zero(index))
+    ):
         cells = cells[rows_in_order(name, found, index, "the data")]
-    return np.where(pd.isna(cells) | np.ma.getmaskarray(cells), np.nan, cells).astype(float)
+    try:
+        return np.where(
+            pd.isna(cells) | np.ma.getmaskarray(cells), np.nan, cells.astype(object)
+        ).astype(float)
+    except (TypeError, ValueError) as error:
+        raise DataError(
+            f"{name} must hold numbers, or for classes their names ({error})."
+        ) from None

@@ -183,6 +183,8 @@ class RowModel:
         for all rows.
     row_number
         Graphs that read it look up arrays that exist for the training rows alone.
+    derived
+        Per-row Deterministics of latents, each with its graph as its `value`.
     inlined
         The Deterministics that the densities read, but compute for themselves, row by row.
     probe
@@ -201,6 +203,7 @@ class RowModel:
     n_rows: int
     total_size: int | None
     facts: Facts
+    derived: list[RowArray]
     inlined: frozenset[str]
     probe: dict[Variable, np.ndarray] = field(repr=False)
 

@@ -71,6 +71,18 @@ class Table:
         taken = self.lines[lines].take(by_row[starts[owners] + within])
         return replace(taken, index=pd.Index(owners))
 
+    def take_entries(self, array: RowArray, entries: np.ndarray) -> tuple["Table", np.ndarray]:
+        """The row of each of some entries of an array, and where that entry is in the result."""
+        if array.lines is None:
+            return self.take(entries), np.arange(len(entries))
+        owners = self.lines[array.lines].index.to_numpy()
+        ranks, taken = (
+            pd.Series(owners).groupby(owners).cumcount().to_numpy(),
+            self.take(owners[entries]),
+        )
+        counts = taken.counts(array.lines)
+        return taken, np.cumsum(counts) - counts + ranks[entries]
+
     def counts(self, lines: Lines) -> np.ndarray:
         """The number of lines that each row has."""
         return np.bincount(self.lines[lines].index, minlength=len(self))

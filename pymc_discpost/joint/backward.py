@@ -34,7 +34,7 @@ def build_sampler(
         return [elimination.total(reduction.factors), *reduction.drawn(graphs, builder.noise)]
 
     # Fixed nodes would be all that a draw could be.
-    following = Integration(following="all", refinement=min(integration.refinement, 1))
+    following = Integration(following="all", refinement=min(integration.refinement, 2))
     table = table if analysis.row.target.observed is None else with_target(analysis, table)
     return build_parts(analysis, table, following, build, live)
 

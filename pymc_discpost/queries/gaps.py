@@ -1,0 +1,80 @@
+"""Draws for the cells that are missing."""
+
+import pymc as pm
+import xarray as xr
+
+from pymc_discpost.aliases import Fit, RowData, Seed
+from pymc_discpost.errors import ModelError
+from pymc_discpost.queries.drawing import drawn_values
+from pymc_discpost.queries.results import like_array, rows_for
+from pymc_discpost.rewriting.coupling import margin_name
+from pymc_discpost.rewriting.record import Rewrite, rewrite_of
+from pymc_discpost.rows.draws import Draws
+
+
+def impute(
+    model: pm.Model,
+    idata: Fit,
+    data: RowData | None = None,
+    *,
+    target: str | None = None,
+    random_seed: Seed = None,
+) -> xr.Dataset:
+    """Complete the features once for each draw, as multiple imputation needs.
+
+    A row's gaps are drawn together, given its seen cells and its label if it has one.
+
+    Parameters
+    ----------
+    model, idata, target
+        As in :func:`predict_proba`.
+    data : dict, optional
+        As in :func:`predict_proba`, but labels count wherever they are given.
+    random_seed : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    xarray.Dataset
+        Each feature with dims (chain, draw, row, ...), and its seen cells kept. Long data have a
+        dim of their lines in place of row.
+
+    Raises
+    ------
+    ModelError
+        For a purely discriminative fit, which has no model of the features.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     c = pm.Bernoulli("c", 0.5, observed=[0, 0, 1])
+    ...     x = pm.Normal("x", pm.Normal("mu", shape=2)[c], 0.01, observed=[0.0, 0.0, 5.0])
+    >>> rows = {"x": [0.02, float("nan")], "c": [0, 1]}
+    >>> impute(model, {"mu": [0, 5]}, rows, target="c", random_seed=0)["x"].values.round(1)
+    array([[[0., 5.]]])
+    """
+    rewrite = rewrite_of(model, target)
+    draws, features = draws_of_features(rewrite, idata, "impute"), rewrite.analysis.row.features
+    table = rows_for(rewrite, data, labelled=True)
+    values = drawn_values(rewrite, rewrite.analysis, table, draws, features, random_seed)
+    arrays = [
+        like_array(x, site, table, draws=draws) for x, site in zip(values, features, strict=True)
+    ]
+    lines = {site.lines for site in features if site.lines}
+    if len(lines) > 1:  # Each set of lines needs a dim of its own.
+        arrays = [
+            x.rename({n: f"{x.name}_{n}" for n in ("line", "line_row") if n in x.coords})
+            for x in arrays
+        ]
+    return xr.Dataset(
+        {array.name: array for array in arrays}, attrs={"named_rows": int(table.is_named)}
+    )
+
+
+def draws_of_features(rewrite: Rewrite, fit: Fit, function: str) -> Draws:
+    """The draws that describe x: in a coupled fit, those of the margin."""
+    if rewrite.weight == 0:
+        raise ModelError(
+            f"{function} needs a model of the features, and a purely discriminative fit has none. "
+            "Fit with generative_weight above 0, or use generative or coupled."
+        )
+    return rewrite.draws(fit, str if rewrite.tie is None else margin_name)

@@ -1,0 +1,125 @@
+"""What each row's latents were."""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import xarray as xr
+from pytensor.tensor.variable import TensorVariable
+from scipy.special import softmax
+
+from pymc_discpost.aliases import Fit, RowData, Seed
+from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.batch import batch
+from pymc_discpost.graph.edit import broadcast_to, constant
+from pymc_discpost.joint.blocks import in_blocks
+from pymc_discpost.joint.error import accurate_joint
+from pymc_discpost.joint.log_shares import refuse_impossible
+from pymc_discpost.joint.marginals import elimination
+from pymc_discpost.joint.matrix import with_target
+from pymc_discpost.joint.parts import Builder, build_parts
+from pymc_discpost.joint.row_density import RowDensity
+from pymc_discpost.queries.drawing import drawn_values
+from pymc_discpost.queries.results import like_array, rows_for
+from pymc_discpost.rewriting.record import Rewrite, rewrite_of
+from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.reading import full_name
+from pymc_discpost.rows.structure import Site, Term
+from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.table import Table
+
+
+def infer(
+    model: pm.Model,
+    idata: Fit,
+    name: str,
+    data: RowData | None = None,
+    *,
+    target: str | None = None,
+    random_seed: Seed = None,
+) -> xr.DataArray:
+    """Give the posterior of a per-row latent, which the rewrite had removed.
+
+    Parameters
+    ----------
+    model, idata, target
+        As in :func:`predict_proba`.
+    name : str
+        A latent, or a per-row Deterministic of latents, such as a non-centred effect.
+    data : dict, optional
+        As in :func:`predict_proba`, but labels count wherever they are given.
+    random_seed : int or numpy.random.Generator, optional
+
+    Returns
+    -------
+    xarray.DataArray
+        For a latent with a finite list of values, their probabilities, with dims (row, ...,
+        state). For any other, draws, with dims (chain, draw, row, ...). A latent of long data has
+        the dim line in place of row.
+
+    Examples
+    --------
+    >>> with pm.Model() as model:
+    ...     ill = pm.Bernoulli("ill", pm.Beta("share", 1, 1), shape=3)
+    ...     c = pm.Bernoulli("c", 0.1 + 0.8 * ill, observed=[0, 0, 1])
+    ...     x = pm.Normal("x", ill, 1, observed=[0.5, 2.5, 0.5])
+    >>> infer(model, {"share": 0.5}, "ill", target="c").sel(state=1).values.round(2)
+    array([0.1 , 0.45, 0.9 ])
+    """
+    rewrite = rewrite_of(model, target)
+    analysis, row = rewrite.analysis, rewrite.analysis.row
+    arrays = {array.name: array for array in [*row.latents, *row.derived]}
+    if (found := full_name(getattr(name, "name", name), arrays)) is None:
+        raise ModelError(
+            f'"{name}" is no per-row latent that the data inform; those are {list(arrays)}. The '
+            "parameters are in the trace, and impute draws the gaps."
+        )
+    array, table, draws = (
+        arrays[found],
+        rows_for(rewrite, data, labelled=True),
+        rewrite.draws(idata),
+    )
+    if isinstance(array, Site) and array.is_discrete:
+        states = finite_support(array.distribution, table.by_line(array.lines).evaluate)
+        if states is not None:
+            shares = _state_probabilities(rewrite, table, draws, array, states)
+            return like_array(shares, array, table, {"state": list(states)})
+    [values] = drawn_values(rewrite, analysis, table, draws, [array], random_seed)
+    return like_array(values, array, table, draws=draws)
+
+
+def _state_probabilities(
+    rewrite: Rewrite, table: Table, draws: Draws, site: Site, states: range
+) -> np.ndarray:
+    """Each row is repeated for each cell of the latent, with a factor that holds that cell fixed."""
+    analysis, shape = rewrite.analysis, site.value.type.shape
+    entries, cells = np.divmod(np.arange(len(table.holder(site)) * prod(shape)), prod(shape))
+    shares = np.zeros((len(entries), len(states)))
+    if not len(entries):
+        return shares.reshape(0, *shape, len(states))
+    integration, _ = accurate_joint(analysis, table, rewrite.integration, draws, "for these rows")
+    repeated, positions = with_target(analysis, table).take_entries(site, entries)
+    held, state = replace(site, value=pt.tensor(dtype="bool", shape=shape)), pt.lscalar("state")
+    masks = np.zeros((len(repeated.holder(site)), prod(shape)), bool)
+    masks[positions, cells] = True
+    repeated = repeated.with_array(held, masks.reshape(-1, *shape), np.zeros(0, bool))
+    factor = Term(
+        site.name, pt.switch(held.value & pt.neq(site.value, state), -np.inf, 0.0), site.lines
+    )
+    analysis = replace(
+        analysis, row=replace(analysis.row, potentials=[*analysis.row.potentials, factor])
+    )
+
+    def build(builder: Builder) -> list[TensorVariable]:
+        density = RowDensity(builder.analysis, builder.inputs, builder.rule, "as given", False)
+        total = elimination.total(builder.reduce(density.terms, density.unknowns).factors)
+        return [broadcast_to(batch(total, {state: constant(states, "int64")}), [len(states)])]
+
+    for block in in_blocks(
+        build_parts(analysis, repeated, replace(integration, method="quadrature"), build), draws
+    ):
+        refuse_impossible(repeated, block.rows, block.outputs[0].max(axis=-1))
+        shares[block.rows] += softmax(block.outputs[0], axis=-1).sum(axis=0) / len(draws)
+    return shares.reshape(-1, *shape, len(states))
