@@ -17,13 +17,15 @@ from pytensor.graph.op import Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
-from pytensor.tensor.math import All
+from pytensor.tensor.math import All, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.reindexing import design_as_lookup, some_lines
 from pymc_discpost.analysis.unroll import unrolled
 from pymc_discpost.compat.graphs import IndexingOp, ScatterOp, index_tuple, working_axis
 from pymc_discpost.errors import ModelError
@@ -160,7 +162,11 @@ class Normaliser:
             base = self._static(base[tuple(slices)])
         if not indices:
             return base
-        axes = list(indices)
+        axes, [first, *others] = list(indices), indices.values()
+        if isinstance(first, Constant) and first.ndim == 1 and not others:
+            lines = some_lines(base, axes[0], first.data, self.n_rows)
+            if lines is not None:
+                return lines
         result = gather(pt.moveaxis(base, axes, range(len(axes))), *indices.values())
         if axes[-1] - axes[0] >= len(axes):  # NumPy puts separated indices first.
             return result
@@ -248,6 +254,13 @@ def _inner_graph(op: Op, node: Apply, inputs: list[Variable], normaliser: Normal
         return [stability.logsumexp(inputs[0], op.axis)]
     memo = dict(zip(op.inner_inputs, inputs, strict=True))
     return rebuild(op.inner_outputs, memo, normaliser.rule)
+
+
+@_translate.register(Dot | Blockwise)
+def _product(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    is_plain = isinstance(getattr(op, "core_op", op), Dot) and inputs[1].ndim <= 2
+    lookup = design_as_lookup(*inputs, normaliser.n_rows) if is_plain else None
+    return op.make_node(*inputs).outputs if lookup is None else [lookup]
 
 
 @_translate.register(Scan)

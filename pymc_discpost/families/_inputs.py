@@ -22,13 +22,15 @@ def read_labels(features: RawTable, labels: ArrayLike, rows: int) -> tuple[dict,
             f"There are {rows} rows of features but {len(codes)} labels. "
             "Pass one label for each row, with None where it is unknown."
         )
+    return {"row": row_coord(features, rows), "class": classes.tolist()}, whole_numbers(codes)
+
+
+def row_coord(features: RawTable, rows: int) -> pd.Index | np.ndarray:
+    """Return the rows' own names, or else their positions."""
     names = row_names(features)
     if isinstance(names, pd.MultiIndex):  # A trace cannot hold tuples as coords.
         names = pd.Index([", ".join(map(str, name)) for name in names])
-    return {
-        "row": np.arange(rows) if names is None else names,
-        "class": classes.tolist(),
-    }, whole_numbers(codes)
+    return np.arange(rows) if names is None else names
 
 
 def whole_numbers(values: np.ndarray) -> np.ndarray:

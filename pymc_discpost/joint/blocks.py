@@ -82,9 +82,9 @@ def _of_one_part(
         widest = max(per_draw, per_row * min(n_rows, _FEWEST_ROWS))
         draws_step = int(np.clip(_BLOCK_CELLS // widest, 1, n_draws))
         rows_step = max(_BLOCK_CELLS // (draws_step * per_row), 1)
-        stacks = {x: stack_of(x) for x in [*values, *_noises(part)]}
-        graphs = batch_all(outputs, stacks)
-    noises = [stacks[noise] for noise in _noises(part)]
+        stacks = {x: stack_of(x) for x in [*values, *_noises(part)] if draws_step > 1}
+        graphs = batch_all(outputs, stacks) if stacks else list(outputs)
+    noises = [stacks.get(noise, noise) for noise in _noises(part)]
     unvarying = frontier(graphs, [*part.stacks.values(), *noises])
     for start in range(0, n_draws, draws_step):
         some = slice(start, min(start + draws_step, n_draws))
@@ -94,7 +94,8 @@ def _of_one_part(
         for first in range(0, n_rows, rows_step):
             rows = slice(first, min(first + rows_step, n_rows))
             leading = (some.stop - some.start, rows.stop - rows.start)
-            uniform = {x: rng.uniform(1e-16, 1, leading + x.type.shape[2:]) for x in noises}
+            sizes = leading if stacks else leading[1:]
+            uniform = {x: rng.uniform(1e-16, 1, sizes + x.type.shape[len(sizes) :]) for x in noises}
             evaluate = Interpreter(known | row_values(part, rows) | uniform)
             results = [
                 np.broadcast_to(evaluate(graph), (*leading, *output.type.shape[1:]))

@@ -75,7 +75,8 @@ class Gauge:
 
     def __init__(self, analysis: Analysis, table: Table, draws: Draws, weight: float = 0.0) -> None:
         self._analysis, self._table, self._draws, self._weight = analysis, table, draws, weight
-        self.joint, self._values = cache(self._joint), cache(self._shares_and_terms)
+        self.joints: dict[Integration, Joint] = {}
+        self._values = cache(self._shares_and_terms)
 
     def error(self, integration: Integration) -> QuadratureReport:
         """The differences from the next finer rule."""
@@ -92,9 +93,12 @@ class Gauge:
         )
         return QuadratureReport(next(errors), next(errors), orders, max(reference.values()))
 
-    def _joint(self, integration: Integration) -> Joint:
-        budget = BUDGET * 8 ** min(integration.refinement, 1)
-        return build_joint(self._analysis, self._table, replace(integration, budget=budget))
+    def joint(self, integration: Integration) -> Joint:
+        """L by this rule."""
+        if integration not in self.joints:
+            rule = replace(integration, budget=BUDGET * 8 ** min(integration.refinement, 1))
+            self.joints[integration] = build_joint(self._analysis, self._table, rule)
+        return self.joints[integration]
 
     def _shares_and_terms(self, integration: Integration) -> tuple[np.ndarray, np.ndarray]:
         joint, shape = self.joint(integration), (len(self._draws), len(self._table))
@@ -123,7 +127,9 @@ def accurate_joint(
     joint = build_joint(analysis, table, integration)
     if not joint.orders or joint.is_monte_carlo:
         return integration, joint
-    gauge = Gauge(analysis, table.take(_hardest_rows(table)), draws.thinned(_DRAWS_CHECKED), weight)
+    rows = _hardest_rows(table)
+    gauge = Gauge(analysis, table.take(rows), draws.thinned(_DRAWS_CHECKED), weight)
+    gauge.joints |= {integration: joint} if len(rows) == len(table) else {}
     reports = {}
     for rule in _ladder(integration, gauge):
         try:

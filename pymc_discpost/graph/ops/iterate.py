@@ -121,23 +121,20 @@ def _lower(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variabl
 def iterate_as_scan(graph: FunctionGraph, node: Apply) -> list[TensorVariable]:
     """Only now, since a Scan makes everything after it slow to build and to differentiate."""
     op: Iterate = node.op
-    placeholders = [*op.state, *op.invariants]
+    count = len(op.state)
+    distinct = list(dict.fromkeys(node.inputs[count:]))  # Merging can make two of them one.
 
     def step(*operands: Variable) -> list[TensorVariable]:
-        shaped = (
-            with_shape(new, old.type.shape) for new, old in zip(operands, placeholders, strict=True)
-        )
-        return rebuild(op.body, dict(zip(placeholders, shaped, strict=True)), clone)
+        inner = dict(zip(distinct, operands[count:], strict=True))
+        given = [*operands[:count], *(inner[x] for x in node.inputs[count:])]
+        pairs = zip([*op.state, *op.invariants], given, strict=True)
+        return rebuild(op.body, {old: with_shape(new, old.type.shape) for old, new in pairs}, clone)
 
     start = [
         with_shape(new, old.type.shape) for new, old in zip(node.inputs, op.state, strict=False)
     ]
     paths = pytensor.scan(
-        step,
-        outputs_info=start,
-        non_sequences=node.inputs[len(start) :],
-        n_steps=op.steps,
-        return_updates=False,
+        step, outputs_info=start, non_sequences=distinct, n_steps=op.steps, return_updates=False
     )
     return [with_shape(path[-1], old.type.shape) for path, old in zip(paths, op.state, strict=True)]
 

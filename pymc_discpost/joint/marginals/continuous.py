@@ -44,7 +44,11 @@ def integrate(site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
 
 @singledispatch
 def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
-    has_density = site.is_cellwise and not _has_atoms(site.distribution)
+    # A vector's cells may depend on each other, but only if each ranges over the whole line.
+    is_free = (
+        site.unconstrained is not None and site.unconstrained.value is site.value and seen is None
+    )
+    has_density = (site.is_cellwise or is_free) and not _has_atoms(site.distribution)
     has_icdf = site.icdf is not None and site.is_cellwise
     if has_density and site.unconstrained and (rule.follows_posterior or not has_icdf):
         return _by_density(site, site.unconstrained, rule)
@@ -82,7 +86,10 @@ def _by_density(site: Site, free: Unconstrained, rule: Rule) -> Choice:
     value, log_slope = (
         substitute(x, {site.value: inside.astype(x.dtype)}) for x in (free.value, free.log_slope)
     )
-    density = substitute(site.logp, {site.value: value}) + log_slope
+    density = substitute(site.logp, {site.value: value})
+    if not site.is_cellwise:
+        return replace(choice, value=value, log_weight=choice.log_weight.sum() + density.sum())
+    density += log_slope
     if inside is not number:
         density = pt.switch(pt.eq(inside, number), density, -np.inf)
     return choice.weighted(value, density)

@@ -69,6 +69,8 @@ def find_modes(
 
     start = [broadcast_to(centres, shape), roots, log_sizes]
     centre, root, log_size = iterate(step, start, 8 if dimensions == 1 else 14)
+    if dimensions > 1:  # Any rotation is a root too, but only this one moves smoothly.
+        root = with_shape(pt.linalg.cholesky(root @ root.mT), root.type.shape)
     return centre, root, log_size
 
 
