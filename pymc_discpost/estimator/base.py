@@ -21,7 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.estimator import log_odds, saving
+from pymc_discpost.estimator import saving, scoring
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction
 from pymc_discpost.estimator.effect_plots import draw_effects
 from pymc_discpost.estimator.inputs import (
@@ -31,8 +31,8 @@ from pymc_discpost.estimator.inputs import (
     as_weights,
     read_training,
 )
-from pymc_discpost.estimator.log_odds import Scorer, class_pair, summarise
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
+from pymc_discpost.estimator.scoring import Scorer, class_pair, summarise
 from pymc_discpost.estimator.stand_ins import without_true_rows
 from pymc_discpost.estimator.training import Training
 from pymc_discpost.memory import require_memory
@@ -203,11 +203,11 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         cells, scorer, found = self._cells(X), self._scorer(self._training), []
         pair, columns = class_pair(self.classes_, between), self._columns
         for chunk in scorer.chunks(cells, copies=len(columns) + 2):
-            parts = log_odds.parts(scorer, chunk, scorer.whole(chunk), pair)
+            parts = scoring.parts(scorer, chunk, scorer.whole(chunk), pair)
             found.append(pd.DataFrame({name: x.mean(axis=0) for name, x in parts.items()}))
         table = pd.concat(found).set_axis(_index(X, cells))
-        rest = [name for name in (log_odds.GAPS, log_odds.INTERACTIONS) if name in table]
-        table = table.reindex(columns=[log_odds.BASELINE, *columns, *rest]).fillna(0.0)
+        rest = [name for name in (scoring.GAPS, scoring.INTERACTIONS) if name in table]
+        table = table.reindex(columns=[scoring.BASELINE, *columns, *rest]).fillna(0.0)
         table.attrs["between"] = tuple(self.classes_[list(pair)].tolist())
         return table
 
@@ -223,7 +223,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             raise DataError("This classifier was saved without its rows. Pass some as X.")
         cells = self._training.cells if X is None else self._cells(X)
         design, scorer = self._training.design, self._scorer(self._training)
-        shifts = log_odds.shifts_on_swapping(scorer, cells, _ROWS_FOR_IMPORTANCE)
+        shifts = scoring.shifts_on_swapping(scorer, cells, _ROWS_FOR_IMPORTANCE)
         table = pd.DataFrame(summarise(shifts, probability), design.columns)
         return table.sort_values("mean", ascending=False)
 
@@ -372,14 +372,14 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _effect(
         self, scorer: Scorer, column: Hashable, probability: float, between: tuple | None
     ) -> pd.DataFrame:
-        names = [column.name for column in log_odds.columns_of(scorer.design)]
+        names = [column.name for column in scoring.columns_of(scorer.design)]
         if (name := plain_name(column)) not in names:
             raise DataError(f"Column {column!r} is not among those in use, {self._columns}.")
         pairs: list[tuple[int, int | None]] = [class_pair(self.classes_, between)]
         if between is None and len(self.classes_) > 2:
             pairs = [(k, None) for k in range(len(self.classes_))]
         profile = self._training.profiles[name]
-        values, curves = log_odds.effect_curve(scorer, names.index(name), profile, pairs)
+        values, curves = scoring.effect_curve(scorer, names.index(name), profile, pairs)
         tables = {
             self.classes_[k].item(): pd.DataFrame(summarise(curve, probability), values)
             for (k, _), curve in zip(pairs, curves, strict=True)

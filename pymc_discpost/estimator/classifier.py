@@ -1,7 +1,7 @@
 """The discriminative posterior of any family, as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -14,12 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import ModelError
-from pymc_discpost.estimator import log_odds, saving, stacking
+from pymc_discpost.estimator import saving, scoring, stacking
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction, adapter_for, resolve_family
 from pymc_discpost.estimator.base import PosteriorClassifier
 from pymc_discpost.estimator.inputs import ClassWeight
 from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.fitting.nuts import Nuts, divergences
+from pymc_discpost.queries.log_odds import log_odds_terms
 from pymc_discpost.queries.probabilities import log_probabilities, predict_proba
 from pymc_discpost.rewriting.record import rewrite_of
 
@@ -124,9 +125,9 @@ class DiscriminativeClassifier(PosteriorClassifier):
             If the family's log-odds are not linear in the columns.
         """
         check_is_fitted(self)
-        pair = log_odds.class_pair(self.classes_, between)
-        slopes = log_odds.linear_slopes(self._scorer(self._training), pair)
-        summary = log_odds.summarise(np.column_stack(list(slopes.values())), probability)
+        pair = scoring.class_pair(self.classes_, between)
+        slopes = scoring.linear_slopes(self._scorer(self._training), pair)
+        summary = scoring.summarise(np.column_stack(list(slopes.values())), probability)
         index = pd.MultiIndex.from_tuples(slopes, names=["column", "change"])
         table = np.exp(pd.DataFrame(summary, index)).rename(columns={"mean": "odds_ratio"})
         return table.loc[self._columns]
@@ -180,7 +181,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
     def _misreads_new_gaps(self) -> bool:
         return not any(self.weights_) and self._training.design.adapter.models_features
 
-    def _scorer(self, training: Training) -> log_odds.Scorer:
+    def _scorer(self, training: Training) -> scoring.Scorer:
         return _ModelScorer(training, training.model(self._generative_weight), self.idata_)
 
     def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
@@ -207,7 +208,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
         return tags
 
 
-class _ModelScorer(log_odds.Scorer):
+class _ModelScorer(scoring.Scorer):
     """The predictions of a rewritten PyMC model."""
 
     def __init__(self, training: Training, model: pm.Model, idata: Trace) -> None:
@@ -220,6 +221,22 @@ class _ModelScorer(log_odds.Scorer):
             return np.empty((*self._shape, 0))
         with already_checked():
             return log_probabilities(self._model, self._idata, self.design.data(cells))
+
+    def odds_alone(
+        self, cells: np.ndarray, columns: Sequence[int], pair: tuple[int, int]
+    ) -> list[np.ndarray]:
+        """Where each column has a factor to itself, these are the terms of `contributions`."""
+        if self.design.adapter.is_built_in and self.design.encoding and len(cells):
+            rewrite = rewrite_of(self._model)
+            with already_checked():
+                table, draws = rewrite.table(self.design.data(cells)), rewrite.draws(self._idata)
+                found = log_odds_terms(rewrite, table, draws, pair, keep_draws=True)
+            place = {name.partition("[")[2][:-1]: i for i, name in enumerate(found.names)}
+            names = list(map(str, self.design.columns))
+            if sorted(place) == sorted(names):
+                alone = [found.baseline + found.terms[..., place[names[j]]] for j in columns]
+                return [found.baseline, *alone]
+        return super().odds_alone(cells, columns, pair)
 
     def probabilities(self, cells: Cells) -> np.ndarray:
         with already_checked():

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.estimator.adapters import Cells
-from pymc_discpost.estimator.log_odds import (
+from pymc_discpost.estimator.scoring import (
     BASELINE,
     GAPS,
     INTERACTIONS,

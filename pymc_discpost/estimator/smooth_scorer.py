@@ -10,7 +10,7 @@ import xarray as xr
 
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.estimator.gaps import SETS, GapModel
-from pymc_discpost.estimator.log_odds import Scorer, columns_of
+from pymc_discpost.estimator.scoring import Scorer, columns_of
 from pymc_discpost.estimator.training import Training
 from pymc_discpost.families._basis import LINE, Basis
 from pymc_discpost.families._smooth_density import component_scores

@@ -90,6 +90,18 @@ def test_the_contributions_add_up_to_the_log_odds(table):
     np.testing.assert_allclose(explanation.probabilities.iloc[0, 1:], draws.quantile([0.05, 0.95]))
 
 
+def test_a_contribution_is_what_the_feature_adds_on_its_own(table, monkeypatch):
+    monkeypatch.delattr("pymc_discpost.estimator.scoring.Scorer.alone")  # Its factors must do.
+    X, y = table
+    classifier, rows = fitted(X, y), X[2:6]
+    alone = pd.concat(
+        [rows[[name]].reindex(columns=X.columns) for name in X] + [X[:0].reindex([0])]
+    )
+    odds = logit(classifier.predict_draws(alone).values[..., 1]).mean(axis=(0, 1))
+    expected = np.column_stack([np.full(4, odds[-1]), (odds[:-1] - odds[-1]).reshape(-1, 4).T])
+    np.testing.assert_allclose(classifier.contributions(rows), expected, atol=1e-8)
+
+
 def own_family(x, y, scale=1.0):
     with pm.Model() as model:
         mu = pm.Normal("mu", 0, scale, shape=(y.max() + 1, x.shape[1]))

@@ -1,4 +1,4 @@
-"""Take a classifier's log-odds apart: by row, along one column, or as odds ratios."""
+"""A fit's log probabilities, and its log-odds taken apart: by row, by column or as odds ratios."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -43,6 +43,12 @@ class Scorer(ABC):
         yield logs[..., :1]
         yield from np.split(logs[..., 1:], len(columns), axis=-1) if len(columns) else ()
 
+    def odds_alone(
+        self, cells: np.ndarray, columns: Sequence[int], pair: tuple[int, int]
+    ) -> list[np.ndarray]:
+        """The log-odds of a pair of classes in each result of `alone`."""
+        return [logs[pair[0]] - logs[pair[1]] for logs in self.alone(cells, columns)]
+
     def without_inference(self, cells: np.ndarray) -> np.ndarray | None:
         """The logs before anything is inferred about the gaps, if the fit does infer it."""
         return None
@@ -61,7 +67,7 @@ def parts(
     """Arrays (draws, rows) that add up to the log-odds in `logs`, those of the whole rows."""
     design, (first, second) = scorer.design, pair
     shown = range(cells.shape[1]) if design.encoding else cells.any(axis=0).nonzero()[0].tolist()
-    baseline, *alone = (x[first] - x[second] for x in scorer.alone(cells, shown))
+    baseline, *alone = scorer.odds_alone(cells, shown, pair)
     names, whole = design.columns, logs[first] - logs[second]
     found: dict[Name, np.ndarray] = {BASELINE: np.broadcast_to(baseline, whole.shape)}
     found |= {names[j]: odds - baseline for j, odds in zip(shown, alone, strict=True)}
