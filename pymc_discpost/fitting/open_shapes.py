@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.type import TensorType
 
@@ -60,6 +61,14 @@ def with_known_shapes(
                 return [pt.dot(constant(matrix.toarray()), operands[1])]
         if isinstance(node.op, CheckParameterValue):
             return [or_minus_infinity(reapply(node, operands)[0])]
+        if isinstance(node.op, CheckAndRaise):
+            value, *conditions = operands
+            for condition in conditions:  # One at a time, since PyTensor cannot batch more.
+                if reads(condition, {*inputs.values()}):
+                    value = node.op(value, condition)
+                elif not evaluate(condition):
+                    raise node.op.exc_type(node.op.msg)
+            return [value]
         return reapply(node, operands)
 
     return rebuild(outputs, {}, rule), list(inputs.values())

@@ -16,7 +16,7 @@ from pymc.model.transform.optimization import freeze_dims_and_data
 from pymc_discpost.aliases import Point, Seed, Trace
 from pymc_discpost.compat.sampling import data_groups, log_convergence
 from pymc_discpost.compat.traces import make_trace
-from pymc_discpost.errors import ModelError
+from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.fitting.backends import Backend, NoGradientError, mode_of
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import Nuts, separate
@@ -76,15 +76,16 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
         try:
             density = Density(model, gradients=nuts.gradients, backend=request.backend)
             # Found out now, a Deterministic that cannot be computed loses no draws.
-            density.constrained(np.tile(density.start, (1, 2, 1)), request.var_names)
+            trial = np.tile(density.start, (1, 2, 1))
+            density.constrained(trial, request.var_names)
+            if names := request.likelihoods(model):
+                density.log_likelihood(trial, names)
         except NoGradientError as error:
             obstacle = error.cause
-        except ModelError:
-            raise
+        except (ModelError, DataError, AssertionError, IndexError):
+            raise  # nutpie would panic at the first three, and Numba would not notice the last.
         except Exception as error:  # If the fault is the model's, pm.sample will raise it again.
             obstacle = f"its graph cannot be prepared here ({type(error).__name__})"
-            if isinstance(error, IndexError):  # The compiled backends would not notice.
-                raise
         else:
             return _sample_density(density, nuts, request)
     if not kwargs.get("quiet"):
@@ -123,6 +124,10 @@ class _Request:
             int(self.nuts.get("max_treedepth", self.max_treedepth)),
             cores=self.cores,
         )
+
+    def likelihoods(self, model: pm.Model) -> Sequence[str]:
+        names = self.idata_kwargs.get("log_likelihood") or []
+        return [rv.name for rv in model.observed_RVs] if isinstance(names, bool) else names
 
     def centres(self, density: Density) -> list[np.ndarray] | None:
         if self.initvals is None:
@@ -182,8 +187,7 @@ def _sample_density(density: Density, nuts: Nuts, request: _Request) -> Trace:
         posterior = density.constrained(positions, request.var_names)
         groups[f"{prefix}posterior"] = posterior.assign_attrs(attrs)
         groups[f"{prefix}sample_stats"] = statistics.assign_attrs(attrs)
-        if not prefix and (names := request.idata_kwargs.get("log_likelihood")):
-            names = [rv.name for rv in model.observed_RVs] if isinstance(names, bool) else names
+        if not prefix and (names := request.likelihoods(model)):
             groups["log_likelihood"] = density.log_likelihood(positions, names)
     trace = make_trace(groups | data_groups(model))
     has_parameters = any(rv.name in groups["posterior"] for rv in model.free_RVs)

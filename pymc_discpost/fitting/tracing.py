@@ -76,6 +76,8 @@ class Tracer:
 
 def _converted(node: Apply, inputs: list[Array]) -> Sequence[Array]:
     first = node.outputs[0]
+    if len(inputs) == 1 and scalar_op_name(first) in ("Add", "Mul"):  # Left so in a loop's body.
+        return inputs
     if isinstance(node.op, Elemwise) and first.dtype.startswith("float"):
         # JAX would take the log of an int32, or the ratio of two, in single precision.
         skipped = int(scalar_op_name(first) == "Switch")
@@ -92,6 +94,8 @@ def _converted(node: Apply, inputs: list[Array]) -> Sequence[Array]:
             for operand, x in zip(node.inputs, inputs, strict=True)
         ]
         node = Apply(node.op, operands, [output.type() for output in node.outputs])
+    if "Subtensor" in type(node.op).__name__:
+        inputs[0] = jnp.asarray(inputs[0])  # NumPy takes no traced index.
     results = jax_funcify(node.op, node=node)(*inputs)
     results = results if len(node.outputs) > 1 else [results]
     return [

@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+import scipy.sparse
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.raise_op import Assert
@@ -110,11 +111,26 @@ def test_other_data_of_the_same_shape_compile_nothing_on_jax():
 
 @pytest.mark.slow
 @pytest.mark.every_version
-@pytest.mark.parametrize(
-    "name", ["data_containers", "pymc_dims", "nan_mvnormal", "latent_per_cell"]
-)
+@pytest.mark.parametrize("name", ["pymc_dims", "nan_mvnormal"])
 def test_jax_agrees_on_rewritten_models(name, rng):
     assert_jax_equals_python(dp.discriminative(CASES[name]().model, "c"), rng)
+
+
+@pytest.mark.slow
+@pytest.mark.every_version
+def test_jax_agrees_on_nodes_that_follow_each_rows_mode(rng):
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=np.arange(6) % 2)
+        u = pm.Normal("u", pm.Normal("mu", shape=2)[c], shape=6)
+        pm.StudentT("x", nu=4, mu=u[:, None], observed=rng.normal(size=(6, 2)))
+    assert_jax_equals_python(dp.discriminative(model, "c"), rng)
+
+
+@pytest.mark.slow
+def test_a_small_sparse_matrix_runs_on_jax(rng):
+    counts = scipy.sparse.csr_array(rng.poisson(1, (6, 3)))
+    plain = dp.families.mixture_of_unigrams(counts, np.arange(6) % 2)
+    assert_jax_equals_python(dp.discriminative(plain, "c"), rng)
 
 
 @pytest.mark.slow
