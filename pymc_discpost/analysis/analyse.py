@@ -105,8 +105,9 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
 def _check_count(target: str, classes: range) -> None:
     if len(classes) > MOST_CLASSES:
         raise ModelError(
-            f'The target "{target}" has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}. '
-            "Merge some, or if it is a measurement give it a continuous or unbounded distribution."
+            f'The target "{target}" has {len(classes):,} classes, and the limit is '
+            f"{MOST_CLASSES:,}. Merge some, or if it is a measurement give it a continuous or "
+            "unbounded distribution."
         )
 
 

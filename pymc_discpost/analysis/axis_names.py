@@ -21,7 +21,7 @@ def name_axes(
     graphs: Iterable[Variable],
     sources: Mapping[Variable, Variable],
 ) -> dict[Variable, tuple[Axis, ...]]:
-    """The axes of each placeholder of `data`. `sources` are the graphs that some of them observe."""
+    """The axes of each placeholder of `data`. `sources` are the graphs that some observe."""
     own = {x: axes_in(model, x.name, x.ndim) for x in data}
     of_parameters = {x: axes_in(model, x.name, x.ndim) for x in parameters}
     if not any(axis.dim for axes in (own | of_parameters).values() for axis in axes):

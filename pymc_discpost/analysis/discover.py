@@ -113,8 +113,8 @@ class Discovery:
 
     def place_of(self, value: Variable) -> tuple[LineSet | None, int] | None:
         """The lines, if any, for which an input has an entry, and the axis of those or the rows."""
-        places = [(x, x.slicer.inputs[value]) for x in self.line_sets if value in x.slicer.inputs]
-        places += [(None, self.slicer.inputs[value])] if value in self.slicer.inputs else []
+        pairs = zip([None, *self.line_sets], self.slicers, strict=True)
+        places = [(lines, own.inputs[value]) for lines, own in pairs if value in own.inputs]
         if len(places) > 1:
             raise coupled(str(value.name), "it is tied to the rows in two ways")
         return places[0] if places else None

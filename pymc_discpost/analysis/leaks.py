@@ -122,8 +122,8 @@ def _refuse_rows_split_by_class(found: Discovery, row: RowModel, labels: np.ndar
         is_one_class = len(set(entries)) == 1 and shapes[name][0] in counts[classes == entries[0]]
         if is_one_class or (len(counts) > 1 and lengths == sorted(counts)):
             raise ModelError(
-                f'"{name}" looks like the rows of one class, as in X[y == k], so the rewrite cannot '
-                f"vary their class. Observe the rows together, and index the parameters: "
+                f'"{name}" looks like the rows of one class, as in X[y == k], so the rewrite '
+                "cannot vary their class. Observe the rows together, and index the parameters: "
                 f"mu[{found.target}]. If it is side data, write it as a pm.Potential of its logp."
             )
 

@@ -259,7 +259,7 @@ def _inner_graph(op: Op, node: Apply, inputs: list[Variable], normaliser: Normal
 @_translate.register(Dot | Blockwise)
 def _product(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
     is_plain = isinstance(getattr(op, "core_op", op), Dot) and inputs[1].ndim <= 2
-    lookup = design_as_lookup(*inputs, normaliser.n_rows) if is_plain else None
+    lookup = design_as_lookup(inputs[0], inputs[1], normaliser.n_rows) if is_plain else None
     return op.make_node(*inputs).outputs if lookup is None else [lookup]
 
 

@@ -45,7 +45,8 @@ def _without_gaps(data: np.ndarray, dtype: str) -> np.ndarray:
 def observed_value(variable: ModelVariable, evaluate: Interpreter) -> np.ndarray:
     """The data of an observed variable, with some other value of it in each gap."""
     data = variable.observed
-    if scipy.sparse.issparse(data):
+    assert data is not None
+    if isinstance(data, scipy.sparse.spmatrix | scipy.sparse.sparray):
         if data.shape[0] * data.shape[1] <= LARGEST_PROBE:
             return data.toarray()
         return np.broadcast_to(np.zeros((), variable.placeholder.dtype), data.shape)

@@ -33,7 +33,7 @@ def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, R
         expected = sum(np.sum(whole(piece.graph)) for piece in pieces)
         if np.isfinite(expected):
             own = [table.by_line(x.lines).evaluate(x.graph) for x in terms if x.name == name]
-            cells = np.concatenate([np.ravel(each) for each in own])
+            cells = np.concatenate([np.asarray(each).ravel() for each in own])
             rounding = np.finfo(np.result_type(cells, np.float32)).eps ** 0.5 * np.abs(cells).sum()
             if not abs(cells.sum() - expected) <= _TOLERANCE + rounding:
                 raise coupled(name, "its density is not the sum of its rows' densities")

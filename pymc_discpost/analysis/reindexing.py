@@ -51,7 +51,7 @@ def some_lines(
 def design_as_lookup(
     design: Variable, effects: TensorVariable, n_rows: int
 ) -> TensorVariable | None:
-    """``Z @ u`` as ``z * u[subject]``, if Z is a constant with a column for each row and one entry a line."""
+    """``Z @ u`` as ``z * u[subject]``, if Z is a constant with one entry in each line."""
     if not isinstance(design, Constant) or design.ndim != 2 or design.data.shape[1] != n_rows:
         return None
     entries = design.data != 0

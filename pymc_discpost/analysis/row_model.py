@@ -120,7 +120,7 @@ def _terms(found: Discovery, name: str) -> Iterator[Term]:
         with rows_kept_apart(name):
             own = [found.one_row(x.graph, lines) for x in found.pieces[name] if x.lines is lines]
         graph = own[0] if len(own) == 1 else pt.add(*(piece.sum() for piece in own))
-        yield Term(name, graph, lines and lines.lines)
+        yield Term(name, graph, lines.lines if lines else None)
 
 
 def _place(found: Discovery, whole: Variable) -> tuple[LineSet | None, int]:
@@ -138,7 +138,7 @@ def _row_array(found: Discovery, whole: Variable, axes: tuple[Axis, ...]) -> Row
         value=value,
         axis=axis,
         axes=axes,
-        lines=lines and lines.lines,
+        lines=lines.lines if lines else None,
     )
 
 
@@ -168,7 +168,7 @@ def _assertions(found: Discovery) -> Iterator[Term]:
         )
         lines = next(of_lines, None)
         with suppress(RowsMixed):
-            yield Term(message, found.one_row(condition, lines), lines and lines.lines)
+            yield Term(message, found.one_row(condition, lines), lines.lines if lines else None)
 
 
 def _derived(
@@ -176,17 +176,17 @@ def _derived(
 ) -> Iterator[RowArray]:
     latents = [found.variables[name].placeholder for name, x in sites.items() if x.observed is None]
     for name, written in found.parts.deterministics.items():
+        if not reads(written, latents):
+            continue
         with suppress(RowsMixed, ModelError):
-            graph = found.normalise(written) if reads(written, latents) else None
-            axis = None if graph is None else found.slicer.trace(graph)
-            value = None if axis is None else found.slicer.one_row(graph, axis)
-            if value is not None and all(
-                x in read and not (x in found.containers and found.place_of(x))
-                for x in free_inputs([value])
-            ):
-                yield RowArray(
-                    name=name, value=value, axis=axis, axes=axes_in(model, name, value.ndim)
-                )
+            graph = found.normalise(written)
+            if (axis := found.slicer.trace(graph)) is None:
+                continue
+            value = found.slicer.one_row(graph, axis)
+            leaves = free_inputs([value])
+            if all(x in read and not (x in found.containers and found.place_of(x)) for x in leaves):
+                axes = axes_in(model, name, value.ndim)
+                yield RowArray(name=name, value=value, axis=axis, axes=axes)
 
 
 def _axes(

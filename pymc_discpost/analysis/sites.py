@@ -76,12 +76,11 @@ class SiteReader:
             if type(transform) is type(usual):
                 return None
             raise ModelError(
-                f'"{name}" is a per-row latent with the transform "{transform.name}", which changes '
-                "its support in a way that cannot be integrated over. Build it from unconstrained "
-                "variables instead."
+                f'"{name}" is a per-row latent with the transform "{transform.name}", which '
+                "changes its support in a way that cannot be integrated over. Build it from "
+                "unconstrained variables instead."
             )
-        ends = [self._ends(each) for each in (transform, usual)]
-        narrows = not np.allclose(*ends)
+        narrows = not np.allclose(self._ends(transform), self._ends(usual))
         start = pt.zeros_like(free)
         with suppress(NotImplementedError):
             typical = support_point(rv)
@@ -91,11 +90,12 @@ class SiteReader:
         if transform is not None:
             value, slope = transform.backward(free, *inputs), transform.log_jac_det(free, *inputs)
         try:
-            return Unconstrained(*(self._one_row(x, axis) for x in (value, slope, start)), narrows)
+            value, slope, start = (self._one_row(x, axis) for x in (value, slope, start))
         except RowsMixed:
             if narrows:
                 raise
             return None
+        return Unconstrained(value, slope, start, narrows)
 
     def _ends(self, transform: transforms.Transform | None) -> np.ndarray:
         """The ends of a transform's range, at the probe point."""
@@ -139,8 +139,7 @@ def _is_own_by_the_numbers(
         moved = np.array(fixed[whole])
         np.moveaxis(moved, axis, 0)[position] += 1
         after = Interpreter(fixed | {whole: moved})(piece.graph)
-        if not np.array_equal(
-            *(np.delete(x, position, axis) for x in (after, evaluate(piece.graph))), equal_nan=True
-        ):
+        after, before = (np.delete(x, position, axis) for x in (after, evaluate(piece.graph)))
+        if not np.array_equal(after, before, equal_nan=True):
             return False
     return True

@@ -18,7 +18,7 @@ _ROWS_TRIED = 20
 def tested_axes(
     node: Apply, known: Mapping[Variable, int], n: int, evaluate: Interpreter
 ) -> tuple[dict[Variable, int], Links] | None:
-    """The row axes of the outputs and of the inputs, if a row repeated gives its result repeated."""
+    """The row axes of the outputs and inputs, if a row repeated gives its result repeated."""
 
     def row_sized(variable: Variable) -> list[int]:
         is_tensor = isinstance(variable.type, TensorType)

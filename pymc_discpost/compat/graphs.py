@@ -21,10 +21,10 @@ from pytensor.tensor.type_other import NoneTypeT, SliceType
 
 default_transform = _default_transform
 # What `freeze_model` returns is no `pm.Model`.
-AnyModel: type = getattr(pm.model.core, "BaseModel", pm.Model)
+AnyModel: type[pm.Model] = getattr(pm.model.core, "BaseModel", pm.Model)
 register_logp = _logprob.register
 _EIGH = pt.linalg.eigh(pt.dmatrix())[0].owner.op
-Eigh: Any = type(getattr(_EIGH, "core_op", _EIGH))
+Eigh: type[Op] = type(getattr(_EIGH, "core_op", _EIGH))
 
 
 def _any_of(*names: str) -> Any:

@@ -84,7 +84,7 @@ def elpd_data(
 
 def is_elpd(result: object) -> bool:
     """Whether this is the record of a cross-validation."""
-    return isinstance(result, Elpd)
+    return isinstance(result, az.ELPDData)
 
 
 def compare_unrounded(results: Mapping[str, Elpd], method: str) -> pd.DataFrame:

@@ -245,7 +245,8 @@ class _ModelScorer(scoring.Scorer):
 
 def _check_classes(model: pm.Model, classes: np.ndarray) -> None:
     if (found := rewrite_of(model).analysis.classes) != range(len(classes)):
+        own = f"run from {found.start} to {found.stop - 1}" if found else "cannot be listed"
         raise ModelError(
-            f'The classes of "c" run from {found.start} to {found.stop - 1}, but the labels have '
-            f"{len(classes)}. Let the family take their number from the labels: y.max() + 1."
+            f'The classes of "c" {own}, but the labels have {len(classes)}. Let the family take '
+            "their number from the labels: y.max() + 1."
         )

@@ -56,14 +56,14 @@ class SmoothDensity:
         cells, codes = cells[labelled], labels.codes[labelled].astype(int)
         self._weights = np.ones(len(codes)) if weights is None else weights[labelled]
         self._own = codes * len(codes) + np.arange(len(codes))
-        self._row_weights = self._weights.astype(precision)
+        self._row_weights: np.ndarray = self._weights.astype(precision)
         self._is_own = (np.arange(classes)[:, None] == codes) * self._row_weights
-        self._contrasts = prior.contrasts.astype(precision)
+        self._contrasts: np.ndarray = prior.contrasts.astype(precision)
         self._terms = _compact(basis.terms(cells).astype(precision))
         self._terms_by_row = _transposed(self._terms)
 
         gappy = np.flatnonzero(np.isnan(cells).any(axis=0))
-        self._gaps = np.isnan(cells[:, gappy]).astype(precision)
+        self._gaps: np.ndarray = np.isnan(cells[:, gappy]).astype(precision)
         self._normalisers = Normalisers(basis, gappy) if len(gappy) else None
 
     def _lay_out_parameters(self) -> None:

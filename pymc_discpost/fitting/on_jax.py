@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
+from jax.tree_util import PyTreeDef
 from pytensor.compile.mode import JAX
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
@@ -136,7 +137,11 @@ class JaxFunction:
         return float(result[size]), result[:size]
 
 
-def _received(code: tuple, checks: list[CheckAndRaise], arguments: list[np.ndarray]) -> JaxFunction:
+def _received(
+    code: tuple[bytes, PyTreeDef, PyTreeDef],
+    checks: list[CheckAndRaise],
+    arguments: list[np.ndarray],
+) -> JaxFunction:
     with jax.enable_x64(True):
         jnp.linalg.cholesky(np.eye(2))  # JAX loads LAPACK only as it compiles a call to it.
         run = deserialize_and_load(*code, backend="cpu", execution_devices=[_cpu()])

@@ -52,7 +52,9 @@ _STACKED: dict[str, Callable] = {
 class Interpreter:
     """The values of graph variables, given values for their inputs; each is computed once."""
 
-    def __init__(self, values: Mapping[Variable, Value] | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, values: Mapping[Variable, Value] | None = None, seed: int | np.random.Generator = 0
+    ) -> None:
         self.values = dict(values or {})
         self._rng = np.random.default_rng(seed)
 

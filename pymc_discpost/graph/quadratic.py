@@ -41,7 +41,7 @@ class NotQuadratic(Exception):
 def linear_parts(
     outputs: Sequence[Variable], sources: Collection[Variable]
 ) -> dict[Variable, TensorVariable | None]:
-    """For each tensor that depends on the sources: itself less its value at 0, or None if not affine."""
+    """For each tensor that reads the sources: itself less its value at 0; None if not affine."""
     found: dict[Variable, TensorVariable | None] = {source: source for source in sources}
     for node in toposort(outputs, blockers=list(sources)):
         varying = [found[operand] for operand in node.inputs if operand in found]
@@ -186,7 +186,7 @@ def _back_elementwise(
 
 
 def _sign(x: Variable) -> int:
-    signs = np.unique(np.sign(_bare(x).data)) if isinstance(_bare(x), Constant) else ()
+    signs = np.unique(np.sign(_bare(x).data) if isinstance(_bare(x), Constant) else 0)
     return int(signs[0]) if len(signs) == 1 else 0
 
 

@@ -1,4 +1,4 @@
-"""Graphs of rows on NumPy arrays, in blocks of draws and rows that are small enough to stay quick."""
+"""Graphs of rows on NumPy arrays, in blocks of draws and rows small enough to stay quick."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Measure the error of a numerical integral against a finer one, and choose a rule that is accurate."""
+"""Measure the error of a numerical integral against a finer one, and choose an accurate rule."""
 
 import warnings
 from collections.abc import Iterator
@@ -164,7 +164,7 @@ def _ladder(first: Integration, gauge: Gauge) -> Iterator[Integration]:
 
 
 def _hardest_rows(table: Table) -> np.ndarray:
-    """Some evenly spread, those with the most gaps or lines, and those with the most extreme values."""
+    """Some evenly spread, and those with the most gaps, the most lines or extreme values."""
     n = len(table)
     scores = [table.counts(lines) for lines in table.lines]
     scores += [sum(mask.reshape(n, -1).sum(axis=1) for mask in table.gaps.values()) + np.zeros(n)]

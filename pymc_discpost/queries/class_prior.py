@@ -39,7 +39,7 @@ def prior_joint(analysis: Analysis, table: Table, integration: Integration) -> J
 def log_offsets(
     rewrite: Rewrite, joint: Joint, draws: Draws, prevalence: Prevalence
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The new shares; and what they add to each class's log probability, of shape (classes, draws)."""
+    """The new shares; and what they add to the log probabilities, of shape (classes, draws)."""
     analysis, before = joint.analysis, _training_shares(rewrite, joint.analysis, draws)
     is_estimated = isinstance(prevalence, str) and prevalence == "estimate"
     shares = (

@@ -59,9 +59,8 @@ def drawn_values(
     def wanted(row: RowModel) -> Iterator[TensorVariable]:
         by_name = {site.name: site for site in row.sites}
         for array in arrays:
-            own = by_name.get(array.name, array)
-            yield own.value
-            yield from _parameters(own.distribution) if array.name in direct else ()
+            yield by_name.get(array.name, array).value
+            yield from _parameters(by_name[array.name].distribution) if array.name in direct else ()
 
     integration, _ = accurate_joint(
         rewrite.analysis, table, rewrite.integration, draws, "for these rows"
@@ -98,7 +97,7 @@ def _parameters(distribution: Distribution) -> Iterator[TensorVariable]:
 
 
 def _can_be_simulated(site: Site, gaps: np.ndarray) -> bool:
-    """Whether the gaps can be drawn from their parents alone, by the distribution's own generator."""
+    """Whether the gaps can be drawn from their parents alone, by their own generator."""
 
     def has_generator(distribution: Distribution) -> bool:
         op = distribution.op
@@ -118,7 +117,7 @@ Shape = tuple[int, ...]
 def _simulate(
     op: Op, own: Distribution, values: Iterator[np.ndarray], shape: Shape, rng: np.random.Generator
 ) -> np.ndarray:
-    """Draws of this shape, given the `values` of the parameters, which start with draws and rows."""
+    """Draws of this shape, given the parameters' `values`, which start with draws and rows."""
     size = shape[: len(shape) - op.ndim_supp]
     parameters = [_with_rank(next(values), len(size) + core) for core in op.ndims_params]
     return op.rng_fn(rng, *parameters, size)

@@ -176,12 +176,9 @@ def _outcomes(
     scaled = np.log(samples) if is_positive else samples
     first, middle, third = np.quantile(scaled, [0.1, 0.5, 0.9])
     scale = third - first or 1.0
-    steps = np.linspace(
-        *np.arcsinh((np.array([scaled.min(), scaled.max()]) - middle) / scale), _OUTCOMES
-    )
-    values = (
-        np.exp(middle + scale * np.sinh(steps)) if is_positive else middle + scale * np.sinh(steps)
-    )
+    steps = np.arcsinh((scaled - middle) / scale)
+    values = middle + scale * np.sinh(np.linspace(steps.min(), steps.max(), _OUTCOMES))
+    values = np.exp(values) if is_positive else values
     values = np.unique(np.clip(np.round(values) if is_whole else values, low, high))
     widths = np.gradient(values)
     widths[[0, -1]] = (widths[[0, -1]] + is_whole) / 2

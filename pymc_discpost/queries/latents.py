@@ -93,7 +93,7 @@ def infer(
 def _state_probabilities(
     rewrite: Rewrite, table: Table, draws: Draws, site: Site, states: range
 ) -> np.ndarray:
-    """Each row is repeated for each cell of the latent, with a factor that holds that cell fixed."""
+    """Each row is repeated for each cell of the latent, with a factor that fixes that cell."""
     analysis, shape = rewrite.analysis, site.value.type.shape
     entries, cells = np.divmod(np.arange(len(table.holder(site)) * prod(shape)), prod(shape))
     shares = np.zeros((len(entries), len(states)))

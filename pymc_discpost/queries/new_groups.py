@@ -81,7 +81,7 @@ def _longer_settings(rewrite: Rewrite, data: RowData) -> dict[str, np.ndarray]:
 
 @dataclass
 class _NewGroups:
-    """`codes` are the new ones, by the number of old ones. `values` and `settings` fill as it edits."""
+    """The new `codes` come by the number of old ones. Editing fills `values` and `settings`."""
 
     rewrite: Rewrite
     posterior: xr.Dataset
@@ -189,9 +189,7 @@ class _NewGroups:
         }
         try:
             drawn = [
-                Interpreter({x: v[cell] for x, v in values.items()}, self._rng.integers(2**63))(
-                    prior
-                )
+                Interpreter({x: v[cell] for x, v in values.items()}, self._rng)(prior)
                 for cell in np.ndindex(shape)
             ]
         except (IndexError, NotImplementedError) as error:

@@ -1,4 +1,4 @@
-"""What the queries share: the rows that they read, and the labels on the arrays that they return."""
+"""What the queries share: the rows that they read, and the labels on what they return."""
 
 from collections.abc import Mapping, Sequence
 
@@ -24,7 +24,10 @@ def by_row(
     draws: Draws | None = None,
 ) -> xr.DataArray:
     """An array of shape (rows, ...), or with `draws` (draws, rows, ...), and the dims `behind`."""
-    coords: dict[str, Sequence | None] = {"row": np.asarray(table.index), **(behind or {})}
+    coords: dict[str, Sequence | np.ndarray | None] = {
+        "row": np.asarray(table.index),
+        **(behind or {}),
+    }
     if draws is not None:
         coords = {"chain": draws.chains, "draw": draws.draws} | coords
         values = values.reshape(len(draws.chains), len(draws.draws), *values.shape[1:])
@@ -49,8 +52,8 @@ def classes_of(analysis: Analysis, function: str) -> range:
     """The classes, for a function that makes no sense without them."""
     if analysis.classes is None:
         raise ModelError(
-            f'{function} needs classes, and the target "{analysis.row.target.name}" is continuous or '
-            "unbounded. Use predict for draws of it, or log_predictive for its density."
+            f'{function} needs classes, and the target "{analysis.row.target.name}" is continuous '
+            "or unbounded. Use predict for draws of it, or log_predictive for its density."
         )
     return analysis.classes
 
@@ -70,8 +73,9 @@ def like_array(
     behind: Mapping[str, Sequence] | None = None,
     draws: Draws | None = None,
 ) -> xr.DataArray:
-    """As `by_row`, for values with the axes of a per-row variable after that of its rows or lines."""
-    shape, dims = array.value.type.shape, {}
+    """As `by_row`, for values with a per-row variable's axes after that of its rows or lines."""
+    shape = array.value.type.shape
+    dims: dict[str, Sequence | None] = {}
     for position, axis in enumerate(array.axes):
         name = axis.dim if axis.dim not in (None, "row", *dims) and position != array.axis else None
         if position != array.axis or shape[position] > 1:

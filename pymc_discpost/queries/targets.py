@@ -58,7 +58,7 @@ def predict(
 def log_predictive(
     model: pm.Model, idata: Fit, data: RowData | None, values: Values, *, target: str | None = None
 ) -> xr.DataArray:
-    """Give the log of p(t | x, θ), averaged over the draws, at one value of the target for each row.
+    """Give the log of p(t | x, θ), averaged over the draws, at a value of the target in each row.
 
     Parameters
     ----------
@@ -100,7 +100,7 @@ def log_predictive(
 
 
 def _numbered(values: Values, analysis: Analysis) -> Values:
-    """Names of classes as their numbers in the model; numbers that are not all names as they are."""
+    """Names of classes as their numbers in the model; any other values as they are."""
     numbers = dict(zip(analysis.class_names, analysis.classes or (), strict=True))
     if isinstance(values, xr.DataArray) and values.ndim == 1:
         values = values.to_series()

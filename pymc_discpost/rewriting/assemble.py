@@ -23,7 +23,7 @@ from pymc_discpost.rows.table import Table
 
 
 def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> pm.Model:
-    """A new model with all else that is in `source`, and the likelihood of `rewrite` or some `rows`.
+    """A new model with the prior of `source`, and the likelihood of `rewrite` or of some `rows`.
 
     It keeps all the coords, so a group that has no rows left is drawn from its prior.
     """
@@ -59,8 +59,8 @@ def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> p
 class RewrittenModel(pm.Model):
     """A `pm.Model` whose `set_data` reads new data as `predict_proba` does.
 
-    Where the graph of the likelihood cannot follow them, as for long data, it is built again. PyMC's
-    transforms return a plain model, which refuses such data instead.
+    Where the graph of the likelihood cannot follow them, as for long data, it is built again.
+    PyMC's transforms return a plain model, which refuses such data instead.
     """
 
     def set_data(

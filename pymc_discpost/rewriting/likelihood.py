@@ -58,7 +58,7 @@ class Statistics:
     def joined(
         self, parts: Sequence[Part], value: TensorVariable | None = None
     ) -> list[TensorVariable]:
-        """Each output for all the rows, in their order. A vector `value` stands for the target's."""
+        """Each output for all the rows, in order. A vector `value` stands for the target's."""
         is_whole = len(parts) == 1
         each = [self._lowered(part, value, is_whole) for part in parts]
         if is_whole:

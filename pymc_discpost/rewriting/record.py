@@ -36,7 +36,7 @@ from pymc_discpost.rows.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Rewrite:
-    """The likelihood p(c | x, θ) p(x | θ′) ** `weight` of a `model`; θ′ is θ unless there is a `tie`.
+    """The likelihood p(c | x, θ) p(x | θ′) ** `weight` of a `model`; θ′ is θ without a `tie`.
 
     Attributes
     ----------
@@ -207,14 +207,14 @@ def rewrite_of(
 def known_target(model: pm.Model) -> str | None:
     """The target of a rewritten model."""
     record = _record_of(model)
-    return record and record.analysis.row.target.name
+    return record.analysis.row.target.name if record else None
 
 
 def _bound(record: Rewrite, model: pm.Model) -> RowModel:
     """The row model with this model's containers, and with what `pm.do` has put in it."""
     row, containers = record.analysis.row, {}
     for placeholder, container in row.containers.items():
-        if container.name in model.named_vars:
+        if container.name and container.name in model.named_vars:
             whole = current_variable(model, container.name)
             container = replace(
                 container, whole=whole, live=container.live if container.is_minibatch else whole

@@ -15,7 +15,7 @@ from pymc_discpost.graph.edit import free_inputs, lengths, substitute
 
 
 class ValueGivenRowRV(pm.SymbolicRandomVariable):
-    """Its inner graph draws the target, and `density` is its logp at `value`, on the same inputs."""
+    """Its inner graph draws the target, and `density` is its logp at `value`."""
 
     name = "value_given_row"
     ndim_supp = 0

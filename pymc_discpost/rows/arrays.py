@@ -80,7 +80,7 @@ def by_row(column: RowArray, array: Cells) -> Cells:
 def check_cells(column: RowArray, array: Cells, is_label: bool = False) -> None:
     """Refuse infinity, and fractions where the model has integers."""
     is_sparse = scipy.sparse.issparse(array)
-    cells = array.data if is_sparse else array
+    cells = np.asanyarray(array.data) if is_sparse else np.asanyarray(array)
     if cells.dtype.kind != "f":
         return
     if (unusable := np.isinf(cells) | (is_sparse and np.isnan(cells))).any():

@@ -89,7 +89,8 @@ def new_table(
 ) -> Table:
     """The rows to predict; if `labelled`, with any labels given.
 
-    The `settings` keep their values unless given. If nothing else is, the rows are the `training` ones.
+    The `settings` keep their values unless given. If nothing else is, the rows are those of
+    `training`.
     """
     given = _by_full_name(row, data)
     settings, changed = dict(settings), {}
@@ -116,8 +117,9 @@ def new_table(
 
 
 def _blank(labels: Values) -> Values:
-    is_named = isinstance(labels, pd.Series | xr.DataArray)
-    return labels.isnull() if is_named else np.zeros(np.shape(labels))
+    if isinstance(labels, pd.Series | xr.DataArray):
+        return labels.isnull()
+    return np.zeros(np.shape(labels))
 
 
 def _leaves(site: Site) -> set[Variable]:
@@ -132,7 +134,7 @@ def _only_labels(row: RowModel) -> set[Variable]:
 
 def _share_with_container(site: Site, arrays: dict[Variable, Cells]) -> None:
     """A feature's container may serve elsewhere as a covariate."""
-    if site.value in arrays and any(site.observed is leaf for leaf in _leaves(site)):
+    if site.value in arrays and isinstance(site.observed, Variable) and not site.observed.owner:
         own, other = arrays[site.value], arrays.setdefault(site.observed, arrays[site.value])
         if other is not own and not np.array_equal(other, own, equal_nan=True):
             raise DataError(
@@ -150,13 +152,15 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
         )
     _refuse_plain_arrays(row, {value for level in levels.values() for value in level.arrays})
     n = max(_rows_reached(lines, levels, settings) for lines in row.lines) if n is None else n
-    index = pd.RangeIndex(n) if levels[None].index is None else levels[None].index.to_flat_index()
-    raw = Table(index, levels[None].arrays, {}, settings, is_named=levels[None].index is not None)
+    names = levels[None].index
+    index = pd.RangeIndex(n) if names is None else names.to_flat_index()
+    raw = Table(index, levels[None].arrays, {}, settings, is_named=names is not None)
     of_lines = {x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays) for x in row.lines}
     raw = replace(raw, lines=of_lines)
 
     def cleaned(lines: Lines | None) -> Table:
-        own, values, gaps = raw if lines is None else raw.lines[lines], {}, {}
+        own, values = raw if lines is None else raw.lines[lines], {}
+        gaps: dict[Variable, np.ndarray] = {}
         for column in [*sites, *row.covariates]:
             if column.lines is lines:
                 values[column.value], missing = _cells(row, column, own, raw)
@@ -176,7 +180,7 @@ def _cells(row: RowModel, column: RowArray, own: Table, raw: Table) -> tuple[Cel
         if scipy.sparse.issparse(array) and isinstance(column.distribution.op, pm.Multinomial):
             return array, np.zeros(0, bool)
     assert array is not None
-    array = array.toarray()[:, None] if scipy.sparse.issparse(array) else array
+    array = array if isinstance(array, np.ndarray) else array.toarray()[:, None]
     return fill_gaps(array, column.value.dtype)
 
 
@@ -280,7 +284,8 @@ def _refuse_plain_arrays(row: RowModel, given: set[Variable]) -> None:
             raise DataError(
                 f'"{term.name}" reads an array with an entry for each training row or '
                 "measurement, which cannot be replaced for new rows. If it is a covariate or an "
-                "index, wrap it in pm.Data, use it row by row, and pass its new values by that name."
+                "index, wrap it in pm.Data, use it row by row, and pass its new values by that "
+                "name."
             )
 
 

@@ -14,6 +14,7 @@ from pymc_discpost.tables.checks import check_new_rows, check_training, profile_
 
 # A wider array is an image or a vocabulary, in which some cell is always unusual.
 _MOST_COLUMNS = 1000
+_COUNTS = (pm.Multinomial, pm.DirichletMultinomial)
 
 
 def screen_training(row: RowModel, table: Table, codes: np.ndarray | None, classes: tuple) -> None:
@@ -34,7 +35,7 @@ def screen_new_rows(
 
 
 def column_names(array: RowArray) -> list[str]:
-    """A name for each cell of one row's entry: its label in a matrix that has them, else an index."""
+    """A name for each cell of one row's entry: its label if it has one, or else its index."""
     shape = array.value.type.shape
     long = [axis for axis, n in enumerate(shape) if n > 1]
 
@@ -54,13 +55,12 @@ def _columns(
 ) -> tuple[dict[str, np.ndarray], set[str]]:
     indices = {source for lookup in lookups(row, None) for source in lookup.sources}
     indices |= set(free_inputs(x.owner for x in row.lines))
-    columns, categories = {}, set()
+    columns: dict[str, np.ndarray] = {}
+    categories: set[str] = set()
     for array in [*row.features, *row.covariates, *[row.target] * with_target]:
         width, values = prod(array.value.type.shape), table.holder(array).values.get(array.value)
-        is_site = isinstance(array, Site)
-        is_counts = is_site and isinstance(
-            array.distribution.op, pm.Multinomial | pm.DirichletMultinomial
-        )
+        site = array if isinstance(array, Site) else None
+        is_counts = site and isinstance(site.distribution.op, _COUNTS)
         if array.lines is not lines or is_counts or width > _MOST_COLUMNS:
             continue
         if not isinstance(values, np.ndarray) or not len(values) or np.isinf(values).any():
@@ -68,9 +68,7 @@ def _columns(
         names = column_names(array)
         cells = np.where(table.gaps_of(array), np.nan, values).reshape(len(values), width)
         columns |= zip(names, cells.T, strict=True)
-        is_bounded = (
-            is_site and array.is_discrete and finite_support(array.distribution, table.evaluate)
-        )
+        is_bounded = site and site.is_discrete and finite_support(site.distribution, table.evaluate)
         if is_bounded or array.value in indices:
             categories.update(names)
     return columns, categories

@@ -7,7 +7,7 @@ of one line, and may read the placeholders of that line's row.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.facts import Facts
 
 Edit = Callable[[TensorVariable], TensorVariable]
-Cells = np.ndarray | scipy.sparse.csr_matrix
+Cells: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 
 
 @dataclass(frozen=True, eq=False)

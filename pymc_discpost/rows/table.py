@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
@@ -131,6 +130,6 @@ class Table:
 
 def dense(array: Cells, stack: Variable) -> Cells:
     """Rows as their placeholder expects them, which is dense unless it is itself sparse."""
-    if not scipy.sparse.issparse(array) or hasattr(stack.type, "format"):
+    if isinstance(array, np.ndarray) or hasattr(stack.type, "format"):
         return array
     return array.toarray().reshape(array.shape[0], *stack.type.shape[1:]).astype(stack.dtype)

@@ -133,7 +133,8 @@ def _group_codes(rewrite: Rewrite, groups: Values | str) -> np.ndarray:
         raise DataError(f"groups has shape {given.cells.shape}; pass one group for each row.")
     codes = np.where(np.ma.getmaskarray(given.cells), -1, pd.factorize(np.asarray(given.cells))[0])
     [index] = given.labels
-    codes = for_each_row("groups", codes if index is None else pd.Series(codes, index), table.index)
+    codes = codes if index is None else pd.Series(codes, index)
+    codes = for_each_row("groups", codes, table.index, table.is_named)
     if (codes < 0).any():
         raise DataError(f"Row {table.index[codes < 0].tolist()[0]!r} has no group. Give it one.")
     return pd.factorize(codes)[0]

@@ -1,4 +1,4 @@
-"""A Deterministic's name, kept in a graph so that the rewritten model can read the Deterministic."""
+"""A Deterministic's name, kept in a graph so that the rewritten model can read its value."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,7 @@ from pymc_discpost.graph.lower import lower_node
 
 
 class Named(TypeCastingOp):
-    """The identity. No simplification looks past it, so `pm.do` can replace all that it stands for."""
+    """The identity. Nothing simplifies past it, so `pm.do` can replace all that it stands for."""
 
     __props__ = ("variable",)
 

@@ -39,7 +39,7 @@ _DRAWN_WIDER = 1.3
 
 @dataclass(frozen=True)
 class Adaptive:
-    """The rule for `dimensions` unknowns: a grid of `order` nodes along each, or `scattered` ones."""
+    """For `dimensions` unknowns: a grid of `order` nodes along each, or `scattered` ones."""
 
     dimensions: int
     order: int
@@ -97,7 +97,7 @@ class Adaptive:
     def _scores(
         self, plates: tuple[int, ...], noise: Noise | None
     ) -> tuple[TensorVariable, TensorVariable]:
-        """Nodes of shape (n, modes, *plates, d) in units of the widths, or what broadcasts to it."""
+        """Nodes in units of the widths, which broadcast to the shape (n, modes, *plates, d)."""
         d, behind = self.dimensions, [1] * (1 + len(plates))
         if nodes.is_stretched(self.order, d):
             steps, size, stretch = nodes.stretched_grid(self.order // self.modes, self.order)

@@ -122,7 +122,8 @@ def _beta(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice
 @_integrate.register(pm.MvNormal)
 def _mvnormal(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
     standard = rule.normal(site.name, site.value.type.shape)
-    mean, factor, is_valid = conditional_normal(site.value, *site.distribution.parameters[:2], seen)
+    mean, covariance = site.distribution.parameters[:2]
+    mean, factor, is_valid = conditional_normal(site.value, mean, covariance, seen)
     value = mean + (factor * pt.expand_dims(standard.value, -2)).sum(axis=-1)
     return _where_valid(replace(standard, value=value), pt.shape_padright(is_valid))
 

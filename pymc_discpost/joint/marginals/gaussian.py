@@ -120,7 +120,7 @@ def _ties_too_much(terms: list[LogTerm], others: list[Unknown], gaussian: "Gauss
 
 @dataclass(frozen=True)
 class Gaussian:
-    """The posterior of a group of unknowns: a vector for each cell of the plates that they share."""
+    """The posterior of a group of unknowns: a vector for each cell of their shared plates."""
 
     group: list[Unknown]
     monomials: list[Monomial]

@@ -24,7 +24,7 @@ from pymc_discpost.rows.structure import Distribution, Site
 
 
 def seen_logp(site: Site, inputs: Inputs) -> tuple[TensorVariable, str | None] | None:
-    """The site's log density without its gaps, and how they were removed; None if no rule is known."""
+    """The site's log density without its gaps, and how they went; None if no rule is known."""
     seen, gaps = inputs.seen(site), inputs.gaps(site)
     if seen is None:
         return site.logp, None
@@ -50,7 +50,7 @@ def are_whole_events(site: Site, gaps: np.ndarray) -> bool:
 
 
 def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
-    """A real number for each gap, for a closed form to remove if the density is Gaussian in them."""
+    """A real number for each gap, which a closed form removes if the density is Gaussian."""
     gaps, shape = inputs.gaps(site), site.value.type.shape
     if site.is_discrete:
         raise no_margin(site.name)

@@ -40,7 +40,7 @@ def is_stretched(order: int, dimensions: int) -> bool:
 
 
 def stretched_grid(count: int, order: int) -> tuple[np.ndarray, float, float]:
-    """Even steps, their size, and the `a` of a sinh(step / a), for a rule of `order` nodes in all."""
+    """Even steps, their size, and the `a` of a sinh(step / a), for a rule of this `order`."""
     steps = np.linspace(-1, 1, count) * 9.3 * (count / 32) ** 0.25
     return steps, steps[1] - steps[0], max(5 * (20 / order) ** 0.5, 2.0)
 
@@ -56,7 +56,7 @@ def lattice(count: int, dimensions: int) -> np.ndarray:
 
 @cache
 def scattered(count: int, dimensions: int) -> tuple[np.ndarray, np.ndarray]:
-    """Quasi-random Normal nodes with exactly unit variance, and log weights as in `hermite_grid`."""
+    """Quasi-random Normal nodes of unit variance, with log weights as in `hermite_grid`."""
     points = ndtri(lattice(count, dimensions))
     points = points @ np.linalg.inv(np.linalg.cholesky(points.T @ points / count)).T
     return points, -np.log(count) - log_normal(points)

@@ -1,8 +1,8 @@
 """The standard distributions as unknowns, and the choice of nodes for each.
 
-Nodes either follow each row's posterior (see `adaptive`), or are fixed by the prior. The fixed Gamma
-and Beta rules are those of Golub and Welsch (1969): the nodes are the eigenvalues of the Jacobi
-matrix of the distribution's orthogonal polynomials.
+Nodes either follow each row's posterior (see `adaptive`), or are fixed by the prior. The fixed
+Gamma and Beta rules are those of Golub and Welsch (1969): the nodes are the eigenvalues of the
+Jacobi matrix of the distribution's orthogonal polynomials.
 """
 
 from dataclasses import dataclass
