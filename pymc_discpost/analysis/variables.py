@@ -1,6 +1,6 @@
 """A model's variables, cut apart: each depends on placeholders for its parents and its data."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pymc as pm
@@ -70,23 +70,19 @@ def take_apart(model: pm.Model) -> ModelParts:
         return lowered(rebuild([variable], memo, keep_names)[0])
 
     variables = []
-    for node in toposort(written):
-        for variable in filter(written.__contains__, node.outputs):
-            rv, observed = written[variable]
-            total_size = None
-            if isinstance(rv.owner.op, MinibatchRandomVariable):
-                rv, *sizes = rv.owner.inputs
-                total_size = tuple(Interpreter()(size) for size in sizes)
-            inputs = rebuild(rv.owner.inputs, memo, keep_names)
-            rv = cut(rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index])
-            if isinstance(observed, Variable):
-                observed = _sparse_source(observed) if _is_sparse(observed) else cut(observed)
-            transform = None if has_dims(variable) else model.rvs_to_transforms.get(variable)
-            variables.append(
-                ModelVariable(
-                    variable.name, placeholders[variable], rv, observed, transform, total_size
-                )
-            )
+    for variable in _parents_first(written, model):
+        rv, observed = written[variable]
+        total_size = None
+        if isinstance(rv.owner.op, MinibatchRandomVariable):
+            rv, *sizes = rv.owner.inputs
+            total_size = tuple(Interpreter()(size) for size in sizes)
+        inputs = rebuild(rv.owner.inputs, memo, keep_names)
+        rv = cut(rv.owner.clone_with_new_inputs(inputs, strict=False).outputs[rv.index])
+        if isinstance(observed, Variable):
+            observed = _sparse_source(observed) if _is_sparse(observed) else cut(observed)
+        transform = None if has_dims(variable) else model.rvs_to_transforms.get(variable)
+        own = placeholders[variable]
+        variables.append(ModelVariable(variable.name, own, rv, observed, transform, total_size))
     return ModelParts(
         variables=variables,
         deterministics={x.name: cut(x) for x in model.deterministics if x not in written},
@@ -94,6 +90,16 @@ def take_apart(model: pm.Model) -> ModelParts:
         containers={placeholders[variable]: container for variable, container in found.items()},
         dim_lengths=[n for n in dim_lengths if isinstance(n, SharedVariable)],
     )
+
+
+def _parents_first(variables: Collection[Variable], model: pm.Model) -> list[Variable]:
+    """Otherwise in the order in which they were written, which is that of the results."""
+    ranks = {name: rank for rank, name in enumerate(model.named_vars)}
+    ordered: dict[Variable, None] = {}
+    for variable in sorted(variables, key=lambda variable: ranks[variable.name]):
+        nodes = toposort([variable], blockers=ordered)
+        ordered |= {x: None for node in nodes for x in node.outputs if x in variables}
+    return list(ordered)
 
 
 def _find_containers(

@@ -78,6 +78,8 @@ def _elementwise(op: Elemwise, node: Apply, parts: Parts) -> TensorVariable | No
     if name in ("Add", "Sub"):
         signed = [-x if name == "Sub" and i else x for i, x in enumerate(parts) if x is not None]
         return broadcast_to(pt.add(*signed), output.type.shape)
+    if name == "Second":  # It reads only the shape of its first input.
+        return broadcast_to(constant(0.0) if parts[1] is None else parts[1], output.type.shape)
     if name == "Switch" and parts[0] is None:
         chosen = pt.switch(node.inputs[0], *(0.0 if x is None else x for x in parts[1:]))
         return broadcast_to(chosen, output.type.shape)

@@ -18,7 +18,8 @@ from pymc_discpost.rewriting.record import Rewrite, known_target, rewrite_of
 from pymc_discpost.rewriting.target import add_likelihood
 from pymc_discpost.rows.alignment import as_index, positions_of
 from pymc_discpost.rows.arrays import as_numbers
-from pymc_discpost.rows.structure import RowArray
+from pymc_discpost.rows.reading import only_labels
+from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.rows.table import Table
 
 
@@ -78,11 +79,23 @@ class RewrittenModel(pm.Model):
             table = rewrite.table()
         except DataError:
             return  # Other containers may be about to follow. Until they do, the graph refuses.
+        self._name_axes_of_labels(rewrite.analysis.row, table)
         analysis, target = rewrite.analysis, rewrite.analysis.row.target.value
         is_alike = (target in table.gaps) == (target in analysis.table.gaps)
         is_alike &= analysis.for_table(table) is analysis
         if not (rewrite.is_live and is_alike and can_be_live(analysis, table)):
             add_likelihood(self, rewrite, table, lambda variable: variable)
+
+    def _name_axes_of_labels(self, row: RowModel, table: Table) -> None:
+        """Labels that were not replaced with the rows lose their dims, or ArviZ would fail."""
+        for placeholder, column in row.data_columns.items():
+            dims = [axis.dim for axis in column.axes if not axis.inferred]
+            if column.value not in only_labels(row) or not any(dims):
+                continue
+            if table.is_stale:
+                self.named_vars_to_dims.pop(row.containers[placeholder].name, None)
+            else:
+                self.named_vars_to_dims[row.containers[placeholder].name] = tuple(dims)
 
     def copy(self) -> "RewrittenModel":
         model = super().copy()

@@ -9,18 +9,10 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import normalize_rng_param
 from pymc_discpost.rewriting.conditional import log_conditional
+from pymc_discpost.rewriting.weights import weighted
 
 # What PyMC casts observed integers to; any other type would be cast in every gradient.
 LABEL_DTYPE = "int32"
-
-
-def weighted(weight: TensorVariable, log_density: TensorVariable) -> TensorVariable:
-    """The log density of a row that counts `weight` times. An impossible one may count 0 times."""
-    return weight * (
-        pt.switch(pt.eq(weight, 0), 0.0, log_density)
-        if weight.type.shape[:1] not in ((), (1,))
-        else log_density
-    )
 
 
 class ClassGivenRowRV(pm.SymbolicRandomVariable):

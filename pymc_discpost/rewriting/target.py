@@ -9,12 +9,11 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.compat.graphs import observe, remove_variables
-from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.dims import as_plain_tensor
 from pymc_discpost.graph.edit import substitute, with_shape
 from pymc_discpost.graph.ops.named import named_in
@@ -22,22 +21,17 @@ from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.backward import build_sampler, target_as_latent
 from pymc_discpost.joint.matrix import build_joint
 from pymc_discpost.joint.parts import Part
-from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE, ClassGivenRow, weighted
+from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE, ClassGivenRow
 from pymc_discpost.rewriting.conditional import log_conditional
 from pymc_discpost.rewriting.coupling import margin_name, tie_name, tied_copies
 from pymc_discpost.rewriting.likelihood import Statistics, check_memory
 from pymc_discpost.rewriting.live import LiveData, can_be_live
 from pymc_discpost.rewriting.record import Recorded, Rewrite, with_parameters
 from pymc_discpost.rewriting.value_given_row import value_given_row
+from pymc_discpost.rewriting.weights import row_weights, weighted
 from pymc_discpost.rows.draws import current_variable
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
-
-_STALE = CheckAndRaise(
-    DataError,
-    "The number of rows has changed, but not that of the labels or weights, so the model can "
-    "predict but not be fitted. Set the labels too, with NaN where they are unknown.",
-)
 
 
 def add_likelihood(
@@ -72,7 +66,7 @@ def add_likelihood(
         replaced=frozenset({name} | tied | ({margin_name(name)} if rewrite.weight else set())),
         is_live=is_live,
     )
-    weights = _weights(table, name)
+    weights = row_weights(table, name)
     marked = Recorded(record)(weights)
     if analysis.classes is None:
         rv, conditional, margin = _of_value(
@@ -124,14 +118,6 @@ def _tensor(model: pm.Model, name: str, placeholder: TensorVariable) -> TensorVa
     return with_shape(tensor, placeholder.type.shape)
 
 
-def _weights(table: Table, name: str) -> TensorVariable:
-    if table.is_stale:
-        return _STALE(pt.constant(1.0), pytensor.shared(np.array(False), f"{name}_is_labelled"))
-    if table.weights is None:
-        return pt.constant(1.0)
-    return pytensor.shared(table.weights, f"{name}_weights")
-
-
 def _labels(analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
     """What the target observes. A gap is NaN, or else one below the first label."""
     target, labels = analysis.row.target, analysis.labels(table)
@@ -177,7 +163,7 @@ def _of_value(
     valid = statistics.hold(table.values[target.value].ravel()[0])
     varying, common = statistics.joined(parts, pt.switch(is_gap, valid, value))
     density = weighted(weight, pt.switch(is_gap, 0.0, varying[:, 0] - varying[:, 1]))
-    density = substitute(density, {weight: weight * pt.ge(statistics.count, 0)})
+    density *= pt.ge(statistics.count, 0)  # The count is what checks the live data.
     features = [site for site in live.sites if site is not target]
     sampler = build_sampler(
         *target_as_latent(analysis, table),

@@ -61,7 +61,7 @@ def training_table(row: RowModel) -> Table:
         if not isinstance(site.observed, Variable):
             levels[site.lines].add(site, site.observed)
     arrays = levels[None].arrays
-    labels = {value: arrays.pop(value) for value in _only_labels(row) & set(arrays)}
+    labels = {value: arrays.pop(value) for value in only_labels(row) & set(arrays)}
     n_labels = next((array.shape[0] for array in labels.values()), None)
     n = levels[None].count()
     if n is None and row.lines and n_labels is not None:
@@ -98,7 +98,7 @@ def new_table(
         if container.name in given and placeholder not in row.data_columns:
             changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
     levels: Levels = {lines: _Level() for lines in [None, *row.lines]}
-    labels = _only_labels(row)
+    labels = only_labels(row)
     columns = [c for c in [*row.features, *row.data_columns.values()] if c.name in given]
     for column in columns:
         if column.value not in labels:
@@ -126,7 +126,7 @@ def _leaves(site: Site) -> set[Variable]:
     return set(free_inputs([site.observed])) if isinstance(site.observed, Variable) else set()
 
 
-def _only_labels(row: RowModel) -> set[Variable]:
+def only_labels(row: RowModel) -> set[Variable]:
     """The placeholders that hold the target's data, and nothing else."""
     others = {leaf for site in row.features for leaf in _leaves(site)}
     return {row.target.value} | (_leaves(row.target) - others - row.inputs)

@@ -108,6 +108,13 @@ def trace_of(**draws):
     return make_trace({"posterior": posterior.assign_coords(coords)})
 
 
+def repeated(point, draws=60):
+    """A trace of two chains that never leave the point."""
+    return trace_of(
+        **{k: np.broadcast_to(x, (2, draws // 2, *np.shape(x))) for k, x in point.items()}
+    )
+
+
 def with_gaps(values, share, rng):
     """The values as floats, with about this share of them NaN, and at least one."""
     gaps = rng.random(np.shape(values)) < share

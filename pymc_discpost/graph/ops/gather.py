@@ -1,6 +1,7 @@
 """The one form of integer indexing that the analysis has to understand."""
 
 from collections.abc import Sequence
+from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
@@ -119,4 +120,9 @@ def _index(base: TensorVariable, *indices: TensorVariable) -> TensorVariable:
 def _look_up(base: TensorVariable, indices: Sequence[TensorVariable]) -> TensorVariable:
     if all(isinstance(index, Constant) and index.data.size == 1 for index in indices):
         return pt.shape_padleft(base[tuple(i.data.item() for i in indices)], indices[0].ndim)
+    sizes, rest = base.type.shape[: len(indices)], lengths(base)[len(indices) :]
+    if rest and indices[1:] and None not in sizes and all(isinstance(x, Constant) for x in indices):
+        # PyTensor 3.4 rewrites base[arange, arange] as a diagonal, and can misplace its axis.
+        cells = np.ravel_multi_index([index.data for index in indices], sizes, "wrap")
+        return base.reshape((prod(sizes), *rest))[constant(cells)]
     return base[tuple(indices)]

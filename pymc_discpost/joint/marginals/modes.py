@@ -26,6 +26,8 @@ _STEP_LENGTHS = np.array([0, 1 / 64, 1 / 8, 1 / 2, 1, 3])
 # One step changes a width by at most these factors, squared.
 _WIDENING, _NARROWING = 64.0, 4096.0
 _OUTSIDE_SUPPORT = -20.0
+# A mode with this many nats less mass than the largest gives its nodes to that.
+_NEGLIGIBLE = 16.0
 
 
 def can_find_several(dimensions: int) -> bool:
@@ -69,9 +71,23 @@ def find_modes(
 
     start = [broadcast_to(centres, shape), roots, log_sizes]
     centre, root, log_size = iterate(step, start, 8 if dimensions == 1 else 14)
+    if count > 1:
+        centre, root, log_size = _without_false_modes(integrand, centre, root, log_size)
     if dimensions > 1:  # Any rotation is a root too, but only this one moves smoothly.
         root = with_shape(pt.linalg.cholesky(root @ root.mT), root.type.shape)
     return centre, root, log_size
+
+
+def _without_false_modes(
+    integrand: Integrand, centre: TensorVariable, root: TensorVariable, log_size: TensorVariable
+) -> list[TensorVariable]:
+    """Far out, rounding makes plateaus, whose wide nodes would take a share of the true mode."""
+    masses = _finite(integrand(centre)) + log_size
+    count, *plates = masses.type.shape
+    own = np.arange(count).reshape(-1, *[1] * len(plates))
+    picks = pt.switch(masses > masses.max(axis=0) - _NEGLIGIBLE, own, pt.argmax(masses, axis=0))
+    cells = np.indices(plates, sparse=True)
+    return [gather(x, picks, *cells) for x in (centre, root, log_size)]
 
 
 def follow_mode(
