@@ -2,6 +2,7 @@
 
 import _thread
 import itertools
+import signal
 
 import numpy as np
 import pymc as pm
@@ -72,7 +73,10 @@ def test_a_bad_start_is_a_model_error():
 
 
 @pytest.mark.usefixtures("either_sampler")
-def test_ctrl_c_stops_a_fit():
+def test_ctrl_c_stops_a_fit(request):
+    # A job in a shell's background inherits a handler that ignores it.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         Nuts(10**5, 20, 2, cores=1)(Gaussian(after(500, _thread.interrupt_main)), 0)
 

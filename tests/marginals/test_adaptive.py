@@ -52,6 +52,13 @@ def a_bounded_latent():
     return model, HALF + stats.betabinom.logpmf(x[:, None], 500, MU, 2)
 
 
+def a_skewed_latent():
+    x = np.array([0, 1, 9, 300])
+    with pm.Model() as model:
+        pm.Poisson("x", 5 * pm.Gamma("z", 2 * class_mean(), 1), observed=x)
+    return model, HALF + stats.nbinom.logpmf(x[:, None], 2 * MU, 1 / 6)
+
+
 def two_modes():
     x = np.array([0.01, 0.5, 2.0, 6.0])
     with pm.Model() as model:
@@ -70,13 +77,13 @@ def an_unbounded_count():
     return model, HALF + stats.poisson.logpmf(x[:, None], 60 * MU)
 
 
-@pytest.mark.filterwarnings("ignore::pymc_discpost.IntegrationWarning")
 @pytest.mark.parametrize(
     "case",
     [
         large_counts,
         a_sharp_likelihood_with_heavy_tails,
         a_bounded_latent,
+        a_skewed_latent,
         two_modes,
         an_unbounded_count,
     ],

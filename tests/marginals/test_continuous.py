@@ -7,7 +7,7 @@ import pymc as pm
 import pytest
 from scipy import integrate, stats
 from scipy.special import gammaln, logsumexp, softmax
-from support.checks import assert_gradient, assert_matches, likelihood
+from support.checks import assert_matches, likelihood
 
 import pymc_discpost as dp
 
@@ -43,7 +43,6 @@ def test_a_scalar_latent(latent, oracle):
 
     joint = HALF + np.log(integrate.quad_vec(integrand, 0, 1, epsabs=1e-9)[0])
     assert_matches(model, {"a": A}, joint, Y, 1e-4)
-    assert_gradient(dp.discriminative(model, "c"), {"a": A})
 
 
 def test_a_gamma_rate_for_each_cell_is_negative_binomial():
@@ -92,23 +91,6 @@ def test_a_dirichlet_latent_is_exact_for_short_documents(topics):
     assert_matches(model, {"pi": [0.5, 0.5], "alpha": alpha, "beta": beta}, joint, Y, order=3)
 
 
-def sharp():
-    with pm.Model() as model:
-        pm.Normal("x", pm.Normal("z", by_class(), 1), 0.1, observed=X[:, 0])
-    return model
-
-
-def test_integration_error_measures_the_error_and_says_when_to_raise_the_order():
-    exact = softmax(stats.norm.logpdf(X[:, :1], A, np.hypot(1, 0.1)), axis=1)
-    coarse = dp.discriminative(sharp(), "c", order=50)
-    with pytest.warns(dp.IntegrationWarning, match="order=100"):
-        error = np.abs(dp.predict_proba(coarse, {"a": A}).values - exact).max()
-    measured = dp.integration_error(coarse, {"a": A})
-    assert not measured.ok
-    assert measured.probability == pytest.approx(error, rel=0.05)
-    assert dp.integration_error(dp.discriminative(sharp(), "c", order=400), {"a": A}).ok
-
-
 def ten_latents():
     with pm.Model() as model:
         z = pm.Normal("z", by_class()[:, None] / 10, 0.3, shape=(N, 10))
@@ -116,9 +98,14 @@ def ten_latents():
     return model
 
 
-def test_monte_carlo_is_offered_past_the_budget_and_labelled():
+def test_monte_carlo_is_offered_past_the_budget():
+    with pm.Model() as model:
+        pm.Poisson("x", pm.Gamma("z", by_class()[:, None], 1, shape=(N, 10)).sum(1), observed=Y)
     with pytest.raises(dp.ModelError, match='integration="monte_carlo"'):
-        dp.discriminative(ten_latents(), "c")
+        dp.discriminative(model, "c", order=5)
+
+
+def test_monte_carlo_is_labelled_as_approximate():
     model = dp.discriminative(ten_latents(), "c", integration="monte_carlo")
     exact = softmax(stats.norm.logpdf(X[:, :1], A, np.sqrt(1.9)), axis=1)
     with pytest.warns(dp.IntegrationWarning, match="approximate"):

@@ -106,10 +106,11 @@ def test_the_missing_parts_of_a_whole_are_lumped(feature, complete, oracle):
 def test_another_vector_may_be_missing_whole_but_not_in_part():
     with pm.Model() as model:
         scale = pm.HalfNormal("s", shape=3)[label()]
-        pm.GaussianRandomWalk("x", sigma=scale, init_dist=pm.Normal.dist(), observed=X)
+        step = pm.Laplace.dist(0, scale)
+        pm.RandomWalk("x", innovation_dist=step, init_dist=pm.Normal.dist(), observed=X)
     point = {"s": [0.5, 1, 2]}
     result = dp.predict_proba(model, point, {"x": [X[0], [np.nan] * 4]}, target="c")
-    steps = stats.norm.logpdf(np.diff(X[0])[:, None], 0, point["s"]).sum(axis=0)
+    steps = stats.laplace.logpdf(np.diff(X[0])[:, None], 0, point["s"]).sum(axis=0)
     np.testing.assert_allclose(result, [softmax(LPI + steps), PI])
     with pytest.raises(dp.ModelError, match="gaps in part of a row"):
         dp.predict_proba(model, point, {"x": GAPPY}, target="c")

@@ -13,11 +13,12 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import broadcast_to, constant
-from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.marginals import nodes
 from pymc_discpost.joint.marginals.modes import (
+    FINE_SPACING,
     Integrand,
+    Modes,
     can_find_several,
     find_modes,
     follow_mode,
@@ -81,15 +82,15 @@ class Adaptive:
         def with_prior(points: TensorVariable) -> TensorVariable:
             return integrand(points) + _log_normal(points)
 
-        spacing = 0.5 if is_stretched else 0.01
-        centre, root, log_size = find_modes(with_prior, plates, d, self.modes, spacing)
+        spacing = 0.5 if is_stretched else FINE_SPACING
+        modes = find_modes(with_prior, plates, d, self.modes, spacing)
         if noise is None and (self.order <= _FOLLOWED_UP_TO or self.scattered):
-            centre, root, log_size = follow_mode(with_prior, centre, root, log_size, spacing)
+            modes = follow_mode(with_prior, modes, spacing)
         scores, log_weights = self._scores(plates, noise)
-        points = centre + times(root, scores)
-        log_weights = log_weights + log_size + _log_normal(points)
+        points = modes.centre + times(modes.root, scores)
+        log_weights = log_weights + modes.log_size + _log_normal(points)
         if self.modes > 1:
-            log_weights += _log_shares(points, centre, root, log_size)
+            log_weights += _log_shares(points, modes)
         count = points.type.shape[0] * self.modes
         log_weights = broadcast_to(log_weights, points.type.shape[:-1])
         return points.reshape((count, *plates, d)), log_weights.reshape((count, *plates))
@@ -120,13 +121,12 @@ def _log_normal(points: TensorVariable) -> TensorVariable:
     return -((points**2).sum(axis=-1) + points.type.shape[-1] * np.log(2 * np.pi)) / 2
 
 
-def _log_shares(
-    points: TensorVariable, centre: TensorVariable, root: TensorVariable, log_size: TensorVariable
-) -> TensorVariable:
+def _log_shares(points: TensorVariable, modes: Modes) -> TensorVariable:
     """Each mode's share of the integrand at its own nodes, by Student t bumps about the modes."""
-    modes, d = centre.type.shape[0], centre.type.shape[-1]
+    centre, root, _, height = modes
+    count, d = centre.type.shape[0], centre.type.shape[-1]
     inverse = 1 / root if d == 1 else pt.specify_shape(pt.linalg.inv(root), root.type.shape)
     distances = (times(inverse, pt.expand_dims(points, 2) - centre) ** 2).sum(axis=-1)
-    bumps = pt.moveaxis(-(8 + d) / 2 * pt.log1p(distances / 8) - log_size, 0, 2)
-    own = gather(bumps, np.arange(modes), np.arange(modes)) - logsumexp(bumps, 1)
-    return pt.moveaxis(own, 1, 0)
+    bumps = height - height.max(axis=0) - (8 + d) / 2 * pt.log1p(distances / 8)
+    is_own = np.eye(count).reshape(count, count, *[1] * (bumps.ndim - 3))
+    return (bumps * is_own).sum(axis=2) - logsumexp(bumps, 2)

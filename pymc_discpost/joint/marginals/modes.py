@@ -7,9 +7,11 @@ cell of the plates is a problem of its own.
 from collections.abc import Callable
 from functools import cache
 from itertools import combinations, product
+from typing import NamedTuple
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import broadcast_to, constant, with_shape
@@ -28,6 +30,18 @@ _WIDENING, _NARROWING = 64.0, 4096.0
 _OUTSIDE_SUPPORT = -20.0
 # A mode with this many nats less mass than the largest gives its nodes to that.
 _NEGLIGIBLE = 16.0
+# Derivatives at this spacing give the curvature at the mode itself, as Gauss-Hermite nodes need.
+FINE_SPACING = 0.01
+_LADDER = 2.0 ** np.arange(-9, 4)
+
+
+class Modes(NamedTuple):
+    """Centres (count, *plates, d), roots of the covariances, their log det, and the integrand."""
+
+    centre: TensorVariable
+    root: TensorVariable
+    log_size: TensorVariable
+    height: TensorVariable
 
 
 def can_find_several(dimensions: int) -> bool:
@@ -37,11 +51,10 @@ def can_find_several(dimensions: int) -> bool:
 
 def find_modes(
     integrand: Integrand, plates: tuple[int, ...], dimensions: int, count: int, spacing: float
-) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
-    """Centres (count, *plates, d), square roots of the covariances there, and their log det.
+) -> Modes:
+    """Newton's method, with derivatives from points `spacing` widths apart.
 
-    Newton's method takes its derivatives from points `spacing` widths apart. Where there are fewer
-    than `count` modes, the first is repeated.
+    Where there are fewer than `count` modes, the first is repeated.
     """
     shape = (count, *plates, dimensions)
     centres = constant(0.01 * (-1.0) ** np.arange(dimensions))  # Zero is often a saddle.
@@ -71,41 +84,48 @@ def find_modes(
 
     start = [broadcast_to(centres, shape), roots, log_sizes]
     centre, root, log_size = iterate(step, start, 8 if dimensions == 1 else 14)
-    if count > 1:
-        centre, root, log_size = _without_false_modes(integrand, centre, root, log_size)
+    if dimensions == 1 and spacing > FINE_SPACING:
+        root, height = _measured_width(integrand, centre, root)
+        log_size = pt.log(root).squeeze((-2, -1))
+    else:
+        height = disconnected_grad(_finite(integrand(centre)))
     if dimensions > 1:  # Any rotation is a root too, but only this one moves smoothly.
         root = with_shape(pt.linalg.cholesky(root @ root.mT), root.type.shape)
-    return centre, root, log_size
+    modes = Modes(centre, root, log_size, height)
+    return modes if count == 1 else _without_negligible(modes)
 
 
-def _without_false_modes(
-    integrand: Integrand, centre: TensorVariable, root: TensorVariable, log_size: TensorVariable
-) -> list[TensorVariable]:
-    """Far out, rounding makes plateaus, whose wide nodes would take a share of the true mode."""
-    masses = _finite(integrand(centre)) + log_size
+def _measured_width(
+    integrand: Integrand, centre: TensorVariable, root: TensorVariable
+) -> tuple[TensorVariable, TensorVariable]:
+    """A width from the area under the steeper side, and the height. A flat top has no curvature."""
+    offsets = np.concatenate([[0], _LADDER, -_LADDER]).reshape(-1, *[1] * centre.ndim)
+    values = disconnected_grad(
+        _finite(at(integrand, centre + constant(offsets) * root.squeeze(-1)))
+    )
+    height, sides = gather(values, 0), np.arange(2 * len(_LADDER)).reshape(2, -1) + 1
+    falls = pt.minimum(gather(values, sides).min(axis=0) - height, 0)
+    steps = _LADDER.reshape(-1, *[1] * height.ndim) * np.log(2) / np.sqrt(np.pi / 2)
+    return root * pt.shape_padright(_LADDER[0] + (steps * pt.exp(falls)).sum(axis=0), 2), height
+
+
+def _without_negligible(modes: Modes) -> Modes:
+    """Far out, rounding makes plateaus that look like modes."""
+    masses = modes.height + modes.log_size
     count, *plates = masses.type.shape
     own = np.arange(count).reshape(-1, *[1] * len(plates))
     picks = pt.switch(masses > masses.max(axis=0) - _NEGLIGIBLE, own, pt.argmax(masses, axis=0))
-    cells = np.indices(plates, sparse=True)
-    return [gather(x, picks, *cells) for x in (centre, root, log_size)]
+    return Modes(*(gather(x, picks, *np.indices(plates, sparse=True)) for x in modes))
 
 
-def follow_mode(
-    integrand: Integrand,
-    centre: TensorVariable,
-    root: TensorVariable,
-    log_size: TensorVariable,
-    spacing: float,
-) -> tuple[TensorVariable, TensorVariable, TensorVariable]:
+def follow_mode(integrand: Integrand, modes: Modes, spacing: float) -> Modes:
     """The same again, with their gradients. A rule of few nodes depends on where they are."""
+    centre, root, log_size, height = modes
     # At the mode the curvature is 1 in these coordinates, so this is one more Newton step.
     centre = centre + times(root, _derivatives(integrand, centre, root, spacing)[0])
     factor, log_root, _ = whitening(_derivatives(integrand, centre, root, spacing)[1])
-    return (
-        centre,
-        (pt.expand_dims(root, -2) * pt.expand_dims(factor, -3)).sum(-1),
-        log_size - log_root,
-    )
+    root = (pt.expand_dims(root, -2) * pt.expand_dims(factor, -3)).sum(-1)
+    return Modes(centre, root, log_size - log_root, height)
 
 
 def at(integrand: Integrand, points: TensorVariable) -> TensorVariable:
