@@ -8,6 +8,8 @@ import time
 import numpy as np
 import peers
 
+from pymc_discpost.fitting.density import Density
+
 CASES = {
     "Normal": (peers.normal_data, (10_000, 50, 10), ("broadcast", "product", "NumPyro")),
     "Multinomial": (peers.multinomial_data, (2_000, 500, 4), ("broadcast", "product", "NumPyro")),
@@ -23,6 +25,13 @@ def pymc_gradient(model):
     size = sum(value.size for value in model.initial_point().values())
     position = np.random.default_rng(0).normal(0, 0.1, size)
     return lambda: function(position)[1]
+
+
+def jax_gradient(model):
+    """As `dp.sample` compiles it for all but the longest runs."""
+    density = Density(model, backend="jax")
+    position = np.random.default_rng(0).normal(0, 0.1, density.start.size)
+    return lambda: density(position)[1]
 
 
 def numpyro_gradient(case, x, y):

@@ -10,7 +10,7 @@ import warnings
 import numpy as np
 import peers
 import pymc as pm
-from gradients import median_milliseconds, pymc_gradient
+from gradients import jax_gradient, median_milliseconds, pymc_gradient
 
 import pymc_discpost as dp
 from pymc_discpost.fitting.density import Density
@@ -56,14 +56,13 @@ def topics():
     counts, labels = peers.multinomial_data(DOCUMENTS, WORDS, CLASSES)
     plain = dp.families.mixture_of_ldas(counts, labels, topics=TOPICS)
     model = dp.discriminative(plain, "c", order=ORDER)
-    density = Density(model)
-    position, x = density.jittered_start(rng), counts.astype(float)
+    x = counts.astype(float)
     log_p = -rng.random((WORDS, CLASSES * ORDER ** (TOPICS - 1))) / 10
     cells = x @ log_p  # Used again, since fresh memory can double NumPy's time.
     times = median_milliseconds(
         {
             "NumPy's two products and exp": lambda: x.T @ np.exp(np.matmul(x, log_p, cells), cells),
-            "in dp.sample": lambda: density(position),
+            "in dp.sample": jax_gradient(model),
             "in pm.sample": pymc_gradient(model),
         }
     )
