@@ -40,7 +40,7 @@ _ONE_THREAD: dict[str, str | bool] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
 # Each argument costs about a microsecond a call, so those of at most this size travel as one.
-_PACKED_SIZE = 16
+_PACKED_SIZE = 256
 # For each op, the first of the inputs that decide the shape of its result.
 _SHAPE_INPUTS = {
     **dict.fromkeys((AllocEmpty, ARange, Eye), 0),

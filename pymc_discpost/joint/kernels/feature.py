@@ -68,7 +68,8 @@ class Feature:
         that data with other gaps give the same graph.
         """
         shape, gaps = self.site.value.type.shape, self.inputs.gaps(self.site)
-        if self.site in self.inputs.live:
+        is_mostly_gappy = gaps is not None and gaps.any(axis=0).mean() > 0.5
+        if self.site in self.inputs.live or (is_mostly_gappy and not self.inputs.reusable):
             return self.product(pt.ones(shape, "float64"), coefficient)
         if gaps is None and not self.inputs.reusable:
             return flat(coefficient, shape)

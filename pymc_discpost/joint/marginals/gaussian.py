@@ -193,13 +193,17 @@ class Gaussian:
         return pt.concatenate(parts, axis=-1).astype("float64")
 
     @cached_property
-    def _root(self) -> tuple[TensorVariable, TensorVariable]:
-        """The inverse Cholesky factor of H, and half its log determinant."""
+    def _precision(self) -> TensorVariable:
         precision = pt.shape_padright(self._prior) * np.eye(sum(self._sizes))
         for monomial, (weight, _, jacobian) in zip(self.monomials, self._arrays, strict=True):
             if monomial.power == 2:
                 precision -= 2 * _gram(jacobian * pt.expand_dims(weight, -2), jacobian)
-        return _inverse_root(precision)
+        return precision
+
+    @cached_property
+    def _root(self) -> tuple[TensorVariable, TensorVariable]:
+        """The inverse Cholesky factor of H, and half its log determinant."""
+        return _inverse_root(self._precision)
 
     @cached_property
     def _solution(self) -> tuple[TensorVariable, TensorVariable]:
@@ -218,6 +222,8 @@ class Gaussian:
         for monomial, (weight, base, jacobian) in zip(self.monomials, self._arrays, strict=True):
             slope += _times(jacobian, 2 * weight * base if monomial.power == 2 else weight)
         root, log_root = self._root
+        if sum(self._sizes) == 1:
+            return slope / self._precision.squeeze(-1), log_root
         return _times(root.mT, _times(root, slope)), log_root
 
     @property
@@ -269,6 +275,6 @@ def _gram(left: TensorVariable, right: TensorVariable) -> TensorVariable:
 
 def _inverse_root(matrix: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
     if matrix.type.shape[-1] == 1:
-        return matrix**-0.5, pt.log(matrix).squeeze((-2, -1)) / 2
+        return 1 / pt.sqrt(matrix), pt.log(matrix).squeeze((-2, -1)) / 2
     root, log_root, is_valid = whitening(matrix)
     return root, pt.switch(is_valid, log_root, np.inf)
