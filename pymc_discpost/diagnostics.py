@@ -5,7 +5,6 @@ import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -132,6 +131,8 @@ def diagnose(model: pm.Model, idata: Fit, *, target: str | None = None) -> Diagn
     >>> diagnose(model, xr.Dataset({"p": (("chain", "draw"), draws)})).converged
     True
     """
+    import arviz as az
+
     rewrite, posterior = rewrite_of(model, target), posterior_of(idata)
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     if draws < 4:

@@ -1,6 +1,9 @@
-"""Imports point one way."""
+"""Imports point one way, and each name means one thing."""
 
 import ast
+import subprocess
+import sys
+from collections import Counter
 from pathlib import Path
 
 import pymc_discpost
@@ -40,3 +43,18 @@ def test_each_part_imports_only_earlier_layers():
         if other != own and LEVELS[other] >= LEVELS[own]
     }
     assert not upward
+
+
+def test_no_two_classes_or_modules_share_a_name():
+    paths = [path for path in PACKAGE.rglob("*.py") if not path.stem.startswith("__")]
+    nodes = [node for path in paths for node in ast.parse(path.read_text(encoding="utf-8")).body]
+    names = [node.name for node in nodes if isinstance(node, ast.ClassDef)]
+    counts = Counter(names + [path.stem for path in paths])
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_heavy_and_optional_libraries_are_imported_only_when_needed():
+    code = "import sys, pymc; had = {*sys.modules}; import pymc_discpost"
+    code += "; print(*{*sys.modules} - had)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
+    assert {"arviz", "jax", "matplotlib", "nutpie", "sklearn"}.isdisjoint(loaded.split())

@@ -1,9 +1,9 @@
-"""ArviZ's traces, cross-validation results and plots."""
+"""ArviZ's traces, cross-validation results and plots. It is slow to import, as it loads pyplot."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import TYPE_CHECKING, TypeAlias
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,17 +11,20 @@ import xarray as xr
 from pymc_discpost.aliases import Trace
 
 if TYPE_CHECKING:
+    import arviz as az
     from matplotlib.figure import Figure
 
 # ArviZ's record of a cross-validation: a Series in 0.x, and a dataclass since.
-Elpd: TypeAlias = az.ELPDData
+Elpd: TypeAlias = "az.ELPDData"
 
-ARVIZ_0 = az.__version__.startswith("0.")
+ARVIZ_0 = version("arviz").startswith("0.")
 
 
 def make_trace(groups: Mapping[str, xr.Dataset]) -> Trace:
     """The container that `pm.sample` returns, from one dataset for each group."""
     if ARVIZ_0:
+        import arviz as az
+
         return az.InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))
 
@@ -36,12 +39,16 @@ def trace_groups(trace: object) -> dict[str, xr.Dataset]:
     """All the groups of a trace; none of anything else."""
     if isinstance(trace, xr.DataTree):
         return {name: node.to_dataset() for name, node in trace.children.items()}
+    import arviz as az
+
     return dict(trace.items()) if ARVIZ_0 and isinstance(trace, az.InferenceData) else {}
 
 
 def psis(log_likelihood: np.ndarray, relative_ess: float) -> tuple[np.ndarray, float]:
     """Smoothed log weights that remove one row's likelihood from the draws, and Pareto's k."""
     if ARVIZ_0:
+        import arviz as az
+
         log_weights, k = az.psislw(-log_likelihood, relative_ess)
     else:
         from arviz_stats.base import array_stats
@@ -64,6 +71,8 @@ def elpd_data(
     warning = pareto_k is not None and bool((pareto_k > good_k).any())
     sizes = {"n_samples": n_samples, "n_data_points": elpd_i.size, "warning": warning}
     if ARVIZ_0:
+        import arviz as az
+
         fields = {"elpd_loo": elpd, "se": se, "p_loo": p, **sizes, "loo_i": elpd_i}
         fields |= {} if pareto_k is None else {"pareto_k": pareto_k}
         fields |= {"scale": "log", "good_k": good_k, **extras}
@@ -84,11 +93,15 @@ def elpd_data(
 
 def is_elpd(result: object) -> bool:
     """Whether this is the record of a cross-validation."""
+    import arviz as az
+
     return isinstance(result, az.ELPDData)
 
 
 def compare_unrounded(results: Mapping[str, Elpd], method: str) -> pd.DataFrame:
     """The table of `az.compare`, which ArviZ 1.x would round to the first digit of the error."""
+    import arviz as az
+
     return az.compare(dict(results), method=method, **({} if ARVIZ_0 else {"round_to": "none"}))
 
 
@@ -99,6 +112,8 @@ def pointwise_elpd(result: Elpd) -> xr.DataArray:
 
 def forest_figure(posteriors: Mapping[str, xr.Dataset]) -> "Figure":
     """ArviZ's forest plot of several fits, as a Matplotlib figure."""
+    import arviz as az
+
     traces = {name: make_trace({"posterior": draws}) for name, draws in posteriors.items()}
     if ARVIZ_0:
         axes = az.plot_forest(list(traces.values()), model_names=list(traces), combined=True)

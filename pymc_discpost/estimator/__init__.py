@@ -1,6 +1,6 @@
 """The scikit-learn classifiers: raw tables and labels go in, probabilities and reasons come out.
 
-`base` holds all that they share. `inputs` turns the arguments of `fit` into a `Training`, whose
+`base` holds all that they share. `arguments` turns those of `fit` into a `Training`, whose
 `Design` reads later tables and whose adapter calls the family. Every question put to a fit goes
 through a `scoring.Scorer`, which is either a rewritten PyMC model or a closed form.
 """

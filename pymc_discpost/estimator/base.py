@@ -23,14 +23,14 @@ from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.estimator import saving, scoring
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction
-from pymc_discpost.estimator.effect_plots import draw_effects
-from pymc_discpost.estimator.inputs import (
+from pymc_discpost.estimator.arguments import (
     ClassWeight,
     as_labels,
     as_table,
     as_weights,
     read_training,
 )
+from pymc_discpost.estimator.effect_plots import draw_effects
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
 from pymc_discpost.estimator.scoring import Scorer, class_pair, summarise
 from pymc_discpost.estimator.stand_ins import without_true_rows

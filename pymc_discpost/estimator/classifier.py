@@ -16,8 +16,8 @@ from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator import saving, scoring, stacking
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction, adapter_for, resolve_family
+from pymc_discpost.estimator.arguments import ClassWeight
 from pymc_discpost.estimator.base import PosteriorClassifier
-from pymc_discpost.estimator.inputs import ClassWeight
 from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.queries.log_odds import log_odds_terms

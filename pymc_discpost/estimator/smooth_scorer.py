@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
+from pymc_discpost.estimator.completions import SETS, GapModel
 from pymc_discpost.estimator.design import Design
-from pymc_discpost.estimator.gaps import SETS, GapModel
 from pymc_discpost.estimator.scoring import Scorer, columns_of
 from pymc_discpost.estimator.training import Training
 from pymc_discpost.families._basis import LINE, Basis

@@ -12,8 +12,8 @@ from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import DataError
 from pymc_discpost.estimator.adapters import resolve_family
+from pymc_discpost.estimator.arguments import ClassWeight
 from pymc_discpost.estimator.base import PosteriorClassifier
-from pymc_discpost.estimator.inputs import ClassWeight
 from pymc_discpost.estimator.smooth_scorer import SmoothScorer, SmoothTerms
 from pymc_discpost.estimator.training import Training
 from pymc_discpost.families._smooth_density import SmoothDensity

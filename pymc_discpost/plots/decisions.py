@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from numpy.typing import ArrayLike
-from scipy import stats
 from scipy.special import expit
 
 from pymc_discpost.aliases import Values
@@ -91,6 +90,8 @@ def _by_name(
 def _binned_curve(
     ax: Axes, shares: np.ndarray, occurred: np.ndarray, bins: int, name: str | None
 ) -> None:
+    from scipy import stats
+
     cells = pd.DataFrame({"p": shares, "hit": occurred.astype(float)})
     groups = cells.groupby(np.minimum(cells["p"] * bins // 1, bins - 1))
     mean, hits, count = groups.mean(), groups["hit"].sum(), groups.size()

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
-from scipy import stats
 
 from pymc_discpost.aliases import Fit, RowData, Values
 from pymc_discpost.compat.traces import forest_figure
@@ -174,6 +173,8 @@ def learning_curves(
     -------
     matplotlib.axes.Axes
     """
+    from scipy import stats
+
     ax = axes_or_new(ax)
     for name, rows in results.groupby(by, sort=False):
         scores = rows.groupby(x)[y]

@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from scipy import stats
 
 from pymc_discpost.errors import DataWarning
 
@@ -172,6 +171,8 @@ def _span(values: np.ndarray) -> str:
 
 def _mostly(count: int, total: int, expected: float, chance: float) -> bool:
     """Whether `count` is over half of `total`, and too many for a share of `expected`."""
+    from scipy import stats
+
     return 2 * count > total and stats.binom.sf(count - 1, total, expected) < chance
 
 
@@ -247,6 +248,8 @@ def _check_classes(sizes: np.ndarray, classes: Sequence | np.ndarray | None) -> 
 def _check_gaps(
     gaps: Mapping[Key, np.ndarray], codes: np.ndarray, classes: Sequence | np.ndarray | None
 ) -> None:
+    from scipy import stats
+
     sizes, findings = np.bincount(codes), {}
     gappy = {name: is_gap for name, is_gap in gaps.items() if is_gap.any()}
     for name, is_gap in gappy.items():

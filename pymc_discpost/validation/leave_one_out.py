@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 
-import arviz as az
 import numpy as np
 import pymc as pm
 from scipy.special import log_softmax, logsumexp
@@ -117,6 +116,8 @@ def loo_of(rewrite: Rewrite, idata: Fit) -> Elpd:
 
 def _without(fitted: np.ndarray, chains: int) -> tuple[np.ndarray, float]:
     """Normalised log weights that take a row's term out of the posterior, and Pareto's k."""
+    import arviz as az
+
     if not np.isfinite(fitted).all():
         raise DataError(
             "Under some draw a training row is impossible, so these are not draws of this model "
