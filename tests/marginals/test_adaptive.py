@@ -59,6 +59,19 @@ def a_skewed_latent():
     return model, HALF + stats.nbinom.logpmf(x[:, None], 2 * MU, 1 / 6)
 
 
+def a_frailty_behind_censored_times():
+    times = np.array([0.05, 0.6, 1, 1])
+    with pm.Model() as model:
+        lifetime = pm.Weibull.dist(1.5, pm.math.exp(-pm.Normal("z", class_mean())))
+        pm.Censored("x", lifetime, None, 1, observed=times)
+
+    def density(z):
+        own, t = stats.weibull_min(1.5, scale=np.exp(-z)), times[:, None]
+        return stats.norm.logpdf(z, MU) + np.where(t < 1, own.logpdf(t), own.logsf(t))
+
+    return model, on_grid(density, -8, 8)
+
+
 def two_modes():
     x = np.array([0.01, 0.5, 2.0, 6.0])
     with pm.Model() as model:
@@ -84,6 +97,7 @@ def an_unbounded_count():
         a_sharp_likelihood_with_heavy_tails,
         a_bounded_latent,
         a_skewed_latent,
+        a_frailty_behind_censored_times,
         two_modes,
         an_unbounded_count,
     ],

@@ -1,5 +1,6 @@
 """Data that are set later are read as new rows are."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -93,5 +94,8 @@ def test_infinite_bounds_and_a_gap_that_only_gaps_read():
 
 def test_unlabelled_rows_reach_arviz_as_gaps():
     rewritten = dp.discriminative(model(y=np.ma.masked_equal(Y, 2), containers=False), "c")
-    labels = pm.sample_prior_predictive(2, model=rewritten).observed_data["c"]
-    np.testing.assert_array_equal(labels, np.where(Y == 2, np.nan, Y))
+    options = {"tune": 10, "chains": 2, "max_treedepth": 2, "quiet": True, "random_seed": 0}
+    idata = dp.sample(50, model=rewritten, idata_kwargs={"log_likelihood": True}, **options)
+    np.testing.assert_array_equal(idata.observed_data["c"], np.where(Y == 2, np.nan, Y))
+    labelled = idata.isel(row=idata.observed_data["c"].notnull().values)  # As in the manual.
+    assert az.loo(labelled).n_data_points == 5

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytensor.tensor as pt
+from pytensor.gradient import disconnected_grad
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import broadcast_to, constant
+from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.marginals import nodes
 from pymc_discpost.joint.marginals.modes import (
@@ -21,6 +23,7 @@ from pymc_discpost.joint.marginals.modes import (
     Modes,
     can_find_several,
     find_modes,
+    finite,
     follow_mode,
     times,
 )
@@ -36,6 +39,7 @@ _ORDER_FOR_MODES = (40, 100, 200)
 _FOLLOWED_UP_TO = 5
 _DRAWN_FROM = 512
 _DRAWN_WIDER = 1.3
+_NEGLIGIBLE = 36.0
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,15 @@ class Adaptive:
             log_weights += _log_shares(points, modes)
         count = points.type.shape[0] * self.modes
         log_weights = broadcast_to(log_weights, points.type.shape[:-1])
-        return points.reshape((count, *plates, d)), log_weights.reshape((count, *plates))
+        points = points.reshape((count, *plates, d))
+        log_weights = log_weights.reshape((count, *plates))
+        if not is_stretched:
+            return points, log_weights
+        # So far out a density can overflow, and a weight of 0 times its gradient is NaN.
+        parts = disconnected_grad(finite(integrand(points) + log_weights))
+        matters = parts > parts.max(axis=0) - _NEGLIGIBLE
+        points = pt.switch(pt.shape_padright(matters), points, gather(modes.centre, 0))
+        return points, pt.switch(matters, log_weights, -np.inf)
 
     def _scores(
         self, plates: tuple[int, ...], noise: Noise | None

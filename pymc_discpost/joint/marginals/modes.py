@@ -74,7 +74,7 @@ def find_modes(
             )
         move = times(root, slope / sizes)
         tries = centre + constant(_STEP_LENGTHS.reshape(-1, *[1] * move.ndim)) * move
-        best = pt.argmax(_finite(at(integrand, tries)), axis=0)
+        best = pt.argmax(finite(at(integrand, tries)), axis=0)
         sizes = pt.minimum(sizes, _NARROWING)
         return [
             centre + pt.shape_padright(gather(constant(_STEP_LENGTHS), best)) * move,
@@ -88,7 +88,7 @@ def find_modes(
         root, height = _measured_width(integrand, centre, root)
         log_size = pt.log(root).squeeze((-2, -1))
     else:
-        height = disconnected_grad(_finite(integrand(centre)))
+        height = disconnected_grad(finite(integrand(centre)))
     if dimensions > 1:  # Any rotation is a root too, but only this one moves smoothly.
         root = with_shape(pt.linalg.cholesky(root @ root.mT), root.type.shape)
     modes = Modes(centre, root, log_size, height)
@@ -100,9 +100,7 @@ def _measured_width(
 ) -> tuple[TensorVariable, TensorVariable]:
     """A width from the area under the steeper side, and the height. A flat top has no curvature."""
     offsets = np.concatenate([[0], _LADDER, -_LADDER]).reshape(-1, *[1] * centre.ndim)
-    values = disconnected_grad(
-        _finite(at(integrand, centre + constant(offsets) * root.squeeze(-1)))
-    )
+    values = disconnected_grad(finite(at(integrand, centre + constant(offsets) * root.squeeze(-1))))
     height, sides = gather(values, 0), np.arange(2 * len(_LADDER)).reshape(2, -1) + 1
     falls = pt.minimum(gather(values, sides).min(axis=0) - height, 0)
     steps = _LADDER.reshape(-1, *[1] * height.ndim) * np.log(2) / np.sqrt(np.pi / 2)
@@ -142,7 +140,8 @@ def times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
     return (matrix * pt.expand_dims(vector, -2)).sum(axis=-1)
 
 
-def _finite(values: TensorVariable) -> TensorVariable:
+def finite(values: TensorVariable) -> TensorVariable:
+    """Log densities that can be compared: the lowest, where they were infinite or undefined."""
     return pt.switch(abs(values) < np.inf, values, -1e300)
 
 
@@ -191,7 +190,7 @@ def _highest_peaks(
     points = np.broadcast_to(
         grid.reshape(-1, *[1] * len(plates), dimensions), (len(grid), *plates, dimensions)
     )
-    heights = _finite(integrand(constant(points.copy())))
+    heights = finite(integrand(constant(points.copy())))
     picks = [pt.argmax(heights, axis=0)]
     if count > 1:
         moves = np.concatenate([np.eye(dimensions), -np.eye(dimensions)]).astype(int)
