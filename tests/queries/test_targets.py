@@ -3,12 +3,14 @@
 import numpy as np
 import pymc as pm
 import pytest
+import xarray as xr
 from scipy import stats
 from scipy.special import expit, log_softmax, logsumexp
 from support import labelled
 from support.checks import assert_gradient, likelihood, repeated, with_gaps
 
 import pymc_discpost as dp
+from pymc_discpost.compat.traces import make_trace
 
 T, B = np.array([0.4, 1.3, 0.1, 2.2]), {"b": 1.2}
 
@@ -115,9 +117,11 @@ def test_the_linear_family_is_in_closed_form(linear):
     assert "closed form" in str(dp.explain(model))
     assert likelihood(model, point) == pytest.approx(oracle.logpdf(t).sum())
     assert_gradient(model, point)
-    drawn = pm.sample_posterior_predictive(
-        repeated(point, 600), model, random_seed=0, progressbar=False
-    )
+    draws = repeated(point, 600).posterior
+    draws = {k: (("chain", "draw", "feature")[: x.ndim], x.values) for k, x in draws.items()}
+    coords = {"chain": [0, 1], "draw": range(300), "feature": list(plain.coords["feature"])}
+    trace = make_trace({"posterior": xr.Dataset(draws, coords)})
+    drawn = pm.sample_posterior_predictive(trace, model, random_seed=0, progressbar=False)
     quantiles = oracle.cdf(drawn.posterior_predictive["t"]).ravel()
     assert stats.kstest(quantiles, "uniform").statistic < 0.03
 

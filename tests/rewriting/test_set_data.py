@@ -7,10 +7,11 @@ import pymc as pm
 import pytest
 from scipy import stats
 from scipy.special import softmax
-from support.checks import PYTHON, conditional, likelihood, repeated
-from support.labelled import FEATURES, NEW, POINT, Y, log_joint, model, probabilities
+from support.checks import PYTHON, conditional, likelihood
+from support.labelled import FEATURES, NEW, POINT, POSTERIOR, Y, log_joint, model, probabilities
 
 import pymc_discpost as dp
+from pymc_discpost.compat.traces import make_trace
 
 ROWS = {"row": range(5)}
 MASKED = np.ma.array(np.nan_to_num(NEW, nan=-9), mask=np.isnan(NEW))
@@ -43,9 +44,14 @@ def test_rows_without_labels_can_be_predicted_but_not_fitted():
     rewritten = dp.discriminative(model(), "c")
     pm.set_data({"cells": NEW}, rewritten, coords=ROWS)
     np.testing.assert_allclose(dp.predict_proba(rewritten, POINT), probabilities(NEW))
-    trace = repeated(POINT, 2000)
+    draws = POSTERIOR.isel(draw=[0] * 1000).assign_coords(draw=range(1000))
+    trace = make_trace({"posterior": draws})
     drawn = pm.sample_posterior_predictive(
-        trace, rewritten, predictions=True, random_seed=0, progressbar=False
+        trace,
+        rewritten,
+        predictions=True,
+        random_seed=0,
+        progressbar=False,
     )
     shares = (drawn.predictions["c"].values[0, ..., None] == range(3)).mean(axis=0)
     np.testing.assert_allclose(shares, probabilities(NEW), atol=0.06)

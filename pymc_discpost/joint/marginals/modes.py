@@ -108,7 +108,6 @@ def _measured_width(
 
 
 def _without_negligible(modes: Modes) -> Modes:
-    """Far out, rounding makes plateaus that look like modes."""
     masses = modes.height + modes.log_size
     count, *plates = masses.type.shape
     own = np.arange(count).reshape(-1, *[1] * len(plates))
@@ -195,7 +194,8 @@ def _highest_peaks(
     if count > 1:
         moves = np.concatenate([np.eye(dimensions), -np.eye(dimensions)]).astype(int)
         around = np.clip(cells + moves[:, None], 0, size - 1) @ size ** np.arange(dimensions)[::-1]
-        is_open = (heights >= gather(heights, constant(around)).max(axis=0)) & (heights > -1e300)
+        after, before = (gather(heights, constant(x)).max(axis=0) for x in np.split(around, 2))
+        is_open = (heights > after) & (heights >= before)  # Far out, rounding makes plateaus.
         numbers = np.arange(len(grid)).reshape(-1, *[1] * len(plates))
         for _ in range(count - 1):
             is_open &= pt.neq(numbers, picks[-1])
