@@ -1,6 +1,6 @@
 """Run a PyTensor graph on NumPy arrays, with nothing compiled."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import reduce, singledispatch
@@ -60,12 +60,26 @@ class Interpreter:
 
     def __call__(self, variable: Variable) -> Value:
         if variable.owner is not None and variable not in self.values:
-            with np.errstate(all="ignore"):
-                for node in toposort([variable], blockers=self.values):
-                    results = run_node(node.op, node, [self._known(x) for x in node.inputs])
-                    for output, result in zip(node.outputs, results, strict=True):
-                        self.values.setdefault(output, result)
+            for node in toposort([variable], blockers=self.values):
+                self._run(node)
         return self._known(variable)
+
+    def once(self, outputs: Sequence[Variable]) -> list[Value]:
+        """The outputs' values. Each step's is dropped after its last use, to stay in the cache."""
+        nodes = list(toposort(outputs, blockers=self.values))
+        last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
+        for node in nodes:
+            self._run(node)
+            for operand in node.inputs:
+                if last_use[operand] is node:
+                    self.values.pop(operand, None)
+        return [self._known(output) for output in outputs]
+
+    def _run(self, node: Apply) -> None:
+        with np.errstate(all="ignore"):
+            results = run_node(node.op, node, [self._known(x) for x in node.inputs])
+        for output, result in zip(node.outputs, results, strict=True):
+            self.values.setdefault(output, result)
 
     def _known(self, variable: Variable) -> Value:
         if variable in self.values:

@@ -96,9 +96,9 @@ def _of_one_part(
             leading = (some.stop - some.start, rows.stop - rows.start)
             sizes = leading if stacks else leading[1:]
             uniform = {x: rng.uniform(1e-16, 1, sizes + x.type.shape[len(sizes) :]) for x in noises}
-            evaluate = Interpreter(known | row_values(part, rows) | uniform)
+            found = Interpreter(known | row_values(part, rows) | uniform).once(graphs)
             results = [
-                np.broadcast_to(evaluate(graph), (*leading, *output.type.shape[1:]))
-                for graph, output in zip(graphs, outputs, strict=True)
+                np.broadcast_to(x, (*leading, *output.type.shape[1:]))
+                for x, output in zip(found, outputs, strict=True)
             ]
             yield Block(some, part.group.rows[rows], results, part, rows)

@@ -45,8 +45,7 @@ class Iterate(Op):
         state = inputs[: len(self.state)]
         fixed = dict(zip(self.invariants, inputs[len(state) :], strict=True))
         for _ in range(self.steps):
-            interpret = Interpreter(fixed | dict(zip(self.state, state, strict=True)))
-            state = [interpret(part) for part in self.body]
+            state = Interpreter(fixed | dict(zip(self.state, state, strict=True))).once(self.body)
         for output, value in zip(outputs, state, strict=True):
             output[0] = value
 
