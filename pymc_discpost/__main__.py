@@ -43,10 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
             random_seed=options.seed,
             compute_convergence_checks=False,  # The table below has them, for the probabilities.
         )
-        shares, diagnosis = (
-            dp.predict_proba(rewritten, idata, new_rows),
-            dp.diagnose(rewritten, idata),
-        )
+        shares = dp.predict_proba(rewritten, idata, new_rows)
+        diagnosis = dp.diagnose(rewritten, idata)
         is_right = shares.idxmax("class").to_numpy() == species[test].to_numpy()
         columns[name] = {
             "held-out perplexity": f"{dp.perplexity(shares, species[test]):.3f}",

@@ -99,10 +99,8 @@ def toy_study(
     """
     if sampler not in ("nuts", "metropolis"):
         raise ModelError(f'sampler is {sampler!r}; use "nuts" or "metropolis".')
-    sizes, slopes = (
-        sizes or ((32, 128) if quick else SIZES),
-        slopes or ((0, 2) if quick else SLOPES),
-    )
+    sizes = sizes or ((32, 128) if quick else SIZES)
+    slopes = slopes or ((0, 2) if quick else SLOPES)
     tasks = [
         {"missing": missing, "k": float(k), "n": int(n), "repeat": repeat}
         for repeat in range(repeats or (2 if quick else 10))

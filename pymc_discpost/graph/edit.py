@@ -155,10 +155,8 @@ def spread(tensor: TensorVariable, shape: Sequence[int | TensorVariable]) -> Ten
     """`pt.alloc`, without its search of the whole graph for lengths that are constant."""
     static = [None if isinstance(n, Variable) else int(n) for n in shape]
     sizes = [n if isinstance(n, Variable) else constant(n, "int64") for n in shape]
-    padded, result = (
-        pt.atleast_Nd(tensor, n=len(shape)),
-        pt.tensor(dtype=tensor.dtype, shape=static),
-    )
+    padded = pt.atleast_Nd(tensor, n=len(shape))
+    result = pt.tensor(dtype=tensor.dtype, shape=static)
     return Apply(Alloc(), [padded, *sizes], [result]).outputs[0]
 
 

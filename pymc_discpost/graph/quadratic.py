@@ -174,10 +174,8 @@ def _back_elementwise(
             sign = -1 if name == "Neg" or (name == "Sub" and position) else 1
             own = weight if sign > 0 else -weight
         elif name == "Switch" and operands[0] not in varying:
-            own, sign = (
-                pt.switch(operands[0], *((weight, 0.0) if position == 1 else (0.0, weight))),
-                1,
-            )
+            own = pt.switch(operands[0], *((weight, 0.0) if position == 1 else (0.0, weight)))
+            sign = 1
         elif len(others) == len(operands) - 1 and (
             name == "Mul" or (name == "TrueDiv" and not position)
         ):

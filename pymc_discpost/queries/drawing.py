@@ -65,10 +65,8 @@ def drawn_values(
     integration, _ = accurate_joint(
         rewrite.analysis, table, rewrite.integration, draws, "for these rows"
     )
-    analysis, rng = (
-        replace(analysis, row=analysis.row.with_sites(sites)),
-        np.random.default_rng(seed),
-    )
+    analysis = replace(analysis, row=analysis.row.with_sites(sites))
+    rng = np.random.default_rng(seed)
     for block in in_blocks(
         build_sampler(analysis, table, integration, lambda row: [*wanted(row)]), draws, rng=rng
     ):

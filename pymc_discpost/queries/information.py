@@ -63,14 +63,10 @@ def value_of_information(
     """
     rewrite = rewrite_of(model, target)
     classes_of(rewrite.analysis, "value_of_information")
-    draws, features = (
-        draws_of_features(rewrite, idata, "value_of_information"),
-        rewrite.analysis.row.features,
-    )
-    table, draws = (
-        target_as_latent(rewrite.analysis, rows_for(rewrite, data))[1],
-        draws.thinned(_DRAWS),
-    )
+    draws = draws_of_features(rewrite, idata, "value_of_information")
+    features = rewrite.analysis.row.features
+    table = target_as_latent(rewrite.analysis, rows_for(rewrite, data))[1]
+    draws = draws.thinned(_DRAWS)
     names = [name for site in features for name in column_names(site)]
     step = max(_CELLS_AT_ONCE // (_SAMPLES * max(len(names), 1)), 1)
     result = np.zeros((len(table), len(names)))
@@ -82,11 +78,9 @@ def value_of_information(
 
 
 def _information(rewrite: Rewrite, table: Table, draws: Draws) -> np.ndarray:
-    analysis, features, times = (
-        rewrite.analysis,
-        rewrite.analysis.row.features,
-        _SAMPLES // len(draws),
-    )
+    analysis = rewrite.analysis
+    features = rewrite.analysis.row.features
+    times = _SAMPLES // len(draws)
     many = replace(
         draws,
         values={p: x.repeat(times, 0) for p, x in draws.values.items()},
@@ -115,10 +109,8 @@ def _of_feature(
 ) -> np.ndarray:
     holder, shape = table.holder(site), site.value.type.shape
     owners = np.arange(len(table)) if site.lines is None else holder.index.to_numpy()
-    gaps, result = (
-        table.gaps_of(site).reshape(len(holder), -1),
-        np.zeros((len(table), len(column_names(site)))),
-    )
+    gaps = table.gaps_of(site).reshape(len(holder), -1)
+    result = np.zeros((len(table), len(column_names(site))))
     last = {(owners[entry], cell): entry for entry, cell in np.argwhere(gaps)}
     if not last:
         return result
@@ -135,10 +127,8 @@ def _of_feature(
     measured, positions = table.take_entries(site, entries)
     values = measured.holder(site).values[site.value].reshape(-1, gaps.shape[1]).copy()
     still = measured.gaps_of(site).reshape(values.shape).copy()
-    values[positions, cells], still[positions, cells] = (
-        np.concatenate([grid[0] for grid in grids]),
-        False,
-    )
+    values[positions, cells] = np.concatenate([grid[0] for grid in grids])
+    still[positions, cells] = False
     measured = measured.with_array(site, values.reshape(-1, *shape), still.reshape(-1, *shape))
     _, joint = accurate_joint(
         rewrite.analysis, measured, rewrite.integration, draws, "for these rows"

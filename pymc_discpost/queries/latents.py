@@ -76,11 +76,9 @@ def infer(
             f'"{name}" is no per-row latent that the data inform; those are {list(arrays)}. The '
             "parameters are in the trace, and impute draws the gaps."
         )
-    array, table, draws = (
-        arrays[found],
-        rows_for(rewrite, data, labelled=True),
-        rewrite.draws(idata),
-    )
+    array = arrays[found]
+    table = rows_for(rewrite, data, labelled=True)
+    draws = rewrite.draws(idata)
     if isinstance(array, Site) and array.is_discrete:
         states = finite_support(array.distribution, table.by_line(array.lines).evaluate)
         if states is not None:

@@ -102,19 +102,15 @@ def log_odds_terms(
     def build(builder: Builder) -> list[TensorVariable]:
         density = RowDensity(builder.analysis, builder.inputs, builder.rule, use_kernels=False)
         assert density.label is not None
-        index, sites = (
-            density.label.index,
-            {site.name: site for site in builder.analysis.row.features},
-        )
+        index = density.label.index
+        sites = {site.name: site for site in builder.analysis.row.features}
         both = constant(np.reshape(pair, (2, *[1] * index.ndim)))
         factors = builder.reduce(density.terms, density.unknowns, [density.label]).factors
         layouts[id(builder)], outputs = [factor.names for factor in factors], []
         for factor in factors:
             by_class = broadcast_to(batch(factor.term, {index: both}), (2, *factor.term.type.shape))
-            odds, site = (
-                gather(by_class, 0) - gather(by_class, 1),
-                sites.get(min(factor.names, default="")),
-            )
+            odds = gather(by_class, 0) - gather(by_class, 1)
+            site = sites.get(min(factor.names, default=""))
             if (
                 len(factor.names) == 1
                 and site

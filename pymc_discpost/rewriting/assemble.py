@@ -46,10 +46,8 @@ def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> p
     hidden = (
         [] if rewrite.follows_data else [row.containers[x].name or "" for x in row.data_columns]
     )
-    copy, model = (
-        Copier(source, rewrite.replaced, dtypes),
-        RewrittenModel(check_bounds=source.check_bounds, model=None),
-    )
+    copy = Copier(source, rewrite.replaced, dtypes)
+    model = RewrittenModel(check_bounds=source.check_bounds, model=None)
     copy.fill(model, hidden)
     add_likelihood(model, rewrite, table, copy)
     if all(name.startswith(f"{source.prefix}::") for name in model.named_vars):

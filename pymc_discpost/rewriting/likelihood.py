@@ -73,10 +73,8 @@ class Statistics:
     def _lowered(
         self, part: Part, value: TensorVariable | None, is_whole: bool
     ) -> list[TensorVariable]:
-        changing, count = (
-            self._live.inputs_of(part),
-            self.count if is_whole else len(part.group.rows),
-        )
+        changing = self._live.inputs_of(part)
+        count = self.count if is_whole else len(part.group.rows)
         noises = [part.stacks[noise] for noise in part.built.noises if noise in part.stacks]
         self.noises |= dict.fromkeys(noises, count)
         given = {}

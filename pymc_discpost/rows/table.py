@@ -75,10 +75,8 @@ class Table:
         if array.lines is None:
             return self.take(entries), np.arange(len(entries))
         owners = self.lines[array.lines].index.to_numpy()
-        ranks, taken = (
-            pd.Series(owners).groupby(owners).cumcount().to_numpy(),
-            self.take(owners[entries]),
-        )
+        ranks = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+        taken = self.take(owners[entries])
         counts = taken.counts(array.lines)
         return taken, np.cumsum(counts) - counts + ranks[entries]
 

@@ -154,8 +154,6 @@ class _WeightedScores:
 
     def _auc(self, column: int, counts: np.ndarray) -> float:
         ranks, occurred = self._ranks[column], self._occurred[:, column]
-        cases, others = (
-            np.bincount(ranks, counts * occurred),
-            np.bincount(ranks, counts * ~occurred),
-        )
+        cases = np.bincount(ranks, counts * occurred)
+        others = np.bincount(ranks, counts * ~occurred)
         return cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum())

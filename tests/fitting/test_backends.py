@@ -9,6 +9,9 @@ import scipy.sparse
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
 from pytensor.raise_op import Assert
+from scipy import stats
+from scipy.special import expit
+from support import visits
 from support.checks import PYTHON
 from support.zoo import CASES
 
@@ -118,12 +121,51 @@ def test_jax_agrees_on_rewritten_models(name, rng):
 
 @pytest.mark.slow
 @pytest.mark.every_version
-def test_jax_agrees_on_nodes_that_follow_each_rows_mode(rng):
+def test_jax_agrees_on_long_data_in_closed_form(rng):
+    assert_jax_equals_python(dp.generative(visits.model(), "c", weights=rng.random(5)), rng)
+
+
+@pytest.mark.slow
+@pytest.mark.every_version
+@pytest.mark.parametrize(
+    "latent",
+    [
+        lambda mean: pm.Normal("u", mean, shape=(6, 2)).sum(axis=1),
+        lambda mean: pm.Poisson("u", pm.math.exp(mean[:, 0])),
+    ],
+)
+def test_jax_agrees_on_nodes_that_follow_each_rows_mode(latent, rng):
     with pm.Model() as model:
         c = pm.Bernoulli("c", 0.5, observed=np.arange(6) % 2)
-        u = pm.Normal("u", pm.Normal("mu", shape=2)[c], shape=6)
+        u = latent(pm.Normal("mu", shape=(2, 1))[c])
         pm.StudentT("x", nu=4, mu=u[:, None], observed=rng.normal(size=(6, 2)))
     assert_jax_equals_python(dp.discriminative(model, "c"), rng)
+
+
+@pytest.mark.slow
+@pytest.mark.every_version
+@pytest.mark.parametrize("backend", ["jax", None])
+def test_a_continuous_target_of_long_data_compiles(backend):
+    with pm.Model() as plain:
+        t = pm.Normal("t", observed=[0.3, np.nan, -1.0])
+        pm.Bernoulli("x", logit_p=pm.Normal("b") * t[[2, 0, 0, 1]], observed=[0, 1, 1, 0])
+    model, grid = dp.discriminative(plain, "t"), np.linspace(-8, 8, 1601)
+
+    def expected(b):
+        def conditional(t, hits):
+            joint = stats.norm.pdf([t, *grid]) * expit(b * np.append(t, grid)) ** hits
+            return np.log(joint[0] / joint[1:].sum() / 0.01)
+
+        return stats.norm.logpdf(b) + conditional(0.3, 2) + conditional(1.0, 1)
+
+    if backend:
+        function = Density(model, backend=backend)
+    else:
+        function = model.logp_dlogp_function(ravel_inputs=True)
+        function.set_extra_values({})
+    value, [slope] = function(np.array([1.5]))
+    assert value == pytest.approx(expected(1.5))
+    assert slope == pytest.approx((expected(1.5001) - expected(1.4999)) / 2e-4, 1e-5)
 
 
 @pytest.mark.slow

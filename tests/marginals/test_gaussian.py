@@ -29,10 +29,8 @@ def assert_closed_form(model, x, mean, covariance, **point):
 
 @pytest.mark.parametrize(("factors", "columns"), [(2, 6), (12, 4)])
 def test_a_factor_model_with_gaps(factors, columns, rng):
-    x, loadings = (
-        with_gaps(rng.normal(size=(5, columns)), 0.1, rng),
-        rng.normal(size=(factors, columns)),
-    )
+    x = with_gaps(rng.normal(size=(5, columns)), 0.1, rng)
+    loadings = rng.normal(size=(factors, columns))
     with pm.Model() as model:
         z = pm.Normal("z", class_mean()[:, None], shape=(5, factors))
         pm.Normal("x", z @ pm.Normal("w", shape=loadings.shape), 0.05, observed=x)

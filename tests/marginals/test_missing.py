@@ -47,10 +47,8 @@ def test_exact_sub_matrices(is_student, is_shared):
     oracle = (
         (lambda m, s: stats.multivariate_t(m, s, 4)) if is_student else stats.multivariate_normal
     )
-    joint, point = (
-        LPI + margins(oracle, COV[[0, 0, 0]] if is_shared else COV),
-        {"mu": MU, "l": CHOL},
-    )
+    joint = LPI + margins(oracle, COV[[0, 0, 0]] if is_shared else COV)
+    point = {"mu": MU, "l": CHOL}
     assert_matches(build(GAPPY), point, joint, Y)
     assert_gradient(dp.discriminative(build(GAPPY), "c"), point)
     later = dp.predict_proba(build(X), point, {"x": GAPPY}, target="c")

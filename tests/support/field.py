@@ -258,11 +258,9 @@ def pub_dependent_tests():
 @case
 def pub_ordered_with_gaps():
     """pymc 7349: a partly observed ordered variable that also stores its probabilities."""
-    x, xn, cuts = (
-        _with_nan([0, 2, 1, 3, 1, 0, 2], [3]),
-        np.array([3, np.nan, 0]),
-        np.array([-1, 0.2, 1.0]),
-    )
+    x = _with_nan([0, 2, 1, 3, 1, 0, 2], [3])
+    xn = np.array([3, np.nan, 0])
+    cuts = np.array([-1, 0.2, 1.0])
     with pm.Model() as m:
         c, mu = _label(), pm.Normal("mu", shape=K)
         cut = pm.Normal("cuts", [-1, 0, 1], transform=pm.distributions.transforms.ordered)
@@ -386,12 +384,10 @@ def zinb_gaps():
 @case
 def truncated_row_bounds_gaps():
     """A gap's stand-in value lies outside its own row's bounds."""
-    x, lo, xn, lon = (
-        _with_nan(TIME + COUNT, [1, 4]),
-        COUNT,
-        _with_nan(TIMEN + np.arange(M), [3]),
-        np.arange(M) * 1.0,
-    )
+    x = _with_nan(TIME + COUNT, [1, 4])
+    lo = COUNT
+    xn = _with_nan(TIMEN + np.arange(M), [3])
+    lon = np.arange(M) * 1.0
     with pm.Model() as m:
         c, mu = _label(), pm.Normal("mu", shape=K)
         pm.TruncatedNormal("x", mu[c], 2, lower=pm.Data("lo", lo), observed=x)
@@ -453,12 +449,10 @@ def lkj_class_scales_gaps():
 
 @case
 def binomial_row_trials_gaps():
-    n, nn, x, xn = (
-        np.array([9, 3, 2, 4, 6, 1, 5]),
-        np.array([20, 1, 0]),
-        _with_nan([7, 3, 0, 1, 5, 0, 2], [2, 5]),
-        np.array([14, np.nan, 0]),
-    )
+    n = np.array([9, 3, 2, 4, 6, 1, 5])
+    nn = np.array([20, 1, 0])
+    x = _with_nan([7, 3, 0, 1, 5, 0, 2], [2, 5])
+    xn = np.array([14, np.nan, 0])
     with pm.Model() as m:
         c = _label()
         pm.Binomial("x", pm.Data("n", n), pm.Beta("q", 1, 1, shape=K)[c], observed=x)
@@ -520,12 +514,10 @@ def factor_model():
 
 def _random_intercept(tau, sd, x, xn):
     with pm.Model() as m:
-        c, mu, t, s = (
-            _label(),
-            pm.Normal("mu", shape=(K, D)),
-            pm.HalfNormal("tau"),
-            pm.HalfNormal("s"),
-        )
+        c = _label()
+        mu = pm.Normal("mu", shape=(K, D))
+        t = pm.HalfNormal("tau")
+        s = pm.HalfNormal("s")
         pm.Normal("x", mu[c] + pm.Normal("z", 0, t, shape=N)[:, None], s, observed=x)
 
     def f(x):
@@ -890,11 +882,9 @@ def rows_equal_classes_and_columns():
     y, x, xn = np.array([2, 0, 2]), XG[:3, :3], XNG[:3, :3]
     with pm.Model() as m:
         c, mu = _label(y), pm.Normal("mu", shape=K)
-        b, sd, t = (
-            pm.Normal("b", shape=3),
-            pm.HalfNormal("sd", shape=3),
-            pm.Data("t", [0.0, 1.0, 3.0]),
-        )
+        b = pm.Normal("b", shape=3)
+        sd = pm.HalfNormal("sd", shape=3)
+        t = pm.Data("t", [0.0, 1.0, 3.0])
         pm.Normal("x", mu[c][:, None] * t + b, sd, observed=x)
 
     def f(x):

@@ -18,10 +18,8 @@ def centre(feature: Feature) -> TensorVariable | None:
     values = np.ma.masked_array(
         training.values[site.value][rows], False if gaps is None else gaps[rows]
     )
-    median, labels = (
-        np.ma.median(values, axis=0).filled(0.0),
-        feature.analysis.label_codes(training)[rows],
-    )
+    median = np.ma.median(values, axis=0).filled(0.0)
+    labels = feature.analysis.label_codes(training)[rows]
     steps = np.ma.masked_equal(np.diff(np.sort(values.data, axis=0), axis=0), 0)
     spreads = [np.ma.median(steps, axis=0) * len(values)] if len(steps) else []
     spreads += [values[labels == k].std(axis=0) for k in np.unique(labels) if sum(labels == k) > 1]

@@ -68,10 +68,8 @@ def find_modes(
         sizes, axes = (curvature.squeeze(-1), None) if dimensions == 1 else eigh(curvature)
         sizes = pt.clip(abs(sizes), 1 / _WIDENING, np.inf)
         if axes is not None:
-            root, slope = (
-                (root[..., None] * pt.expand_dims(axes, -3)).sum(-2),
-                times(axes.mT, slope),
-            )
+            root = (root[..., None] * pt.expand_dims(axes, -3)).sum(-2)
+            slope = times(axes.mT, slope)
         move = times(root, slope / sizes)
         tries = centre + constant(_STEP_LENGTHS.reshape(-1, *[1] * move.ndim)) * move
         best = pt.argmax(finite(at(integrand, tries)), axis=0)

@@ -160,10 +160,8 @@ def _from_nodes(
         constant(x) if isinstance(x, np.ndarray) else x for x in (nodes, log_weights)
     )
     order = nodes.type.shape[-1]
-    unknown, how = (
-        Unknown(name, new_index(shape), states=order, order=order),
-        f"integrated by {rule}, order {order}",
-    )
+    unknown = Unknown(name, new_index(shape), states=order, order=order)
+    how = f"integrated by {rule}, order {order}"
     return Choice(pick(nodes, unknown.index), pick(log_weights, unknown.index), how, [unknown])
 
 
