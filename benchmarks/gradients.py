@@ -1,8 +1,9 @@
 """The time of one gradient, against hand-written peers that take turns in one run.
 
-taskset -c 0 python benchmarks/gradients.py
+taskset -c 0 python benchmarks/gradients.py [Normal] [Multinomial] [Laplace] [growth]
 """
 
+import sys
 import time
 
 import numpy as np
@@ -60,24 +61,42 @@ def median_milliseconds(functions):
     return {name: 1e3 * np.median(seconds) for name, seconds in times.items()}
 
 
-def main():
-    for case, (make_data, size, others) in CASES.items():
-        x, y = make_data(*size)
-        functions = {
-            form: numpyro_gradient(case, x, y)
-            if form == "NumPyro"
-            else pymc_gradient(peers.pymc_model(case, form, x, y))
-            for form in ("rewrite", *others)
-        }
-        np.testing.assert_allclose(functions["rewrite"](), functions["broadcast"](), 1e-6, 1e-6)
-        if case == "Normal":
-            larger = peers.pymc_model(case, "rewrite", *make_data(10 * size[0], *size[1:]))
-            functions["rewrite, 10 × the rows"] = pymc_gradient(larger)
-        times = median_milliseconds(functions)
-        print(f"{case}, (rows, columns, classes) = {size}")
-        for name, taken in times.items():
-            print(f"  {name:24}{taken:8.2f} ms {taken / times['rewrite']:7.2f} ×", flush=True)
+def against_peers(case):
+    make_data, size, others = CASES[case]
+    x, y = make_data(*size)
+    functions = {
+        form: numpyro_gradient(case, x, y)
+        if form == "NumPyro"
+        else pymc_gradient(peers.pymc_model(case, form, x, y))
+        for form in ("rewrite", *others)
+    }
+    np.testing.assert_allclose(functions["rewrite"](), functions["broadcast"](), 1e-6, 1e-6)
+    times = median_milliseconds(functions)
+    print(f"{case}, (rows, columns, classes) = {size}")
+    for name, taken in times.items():
+        print(f"  {name:24}{taken:8.2f} ms {taken / times['rewrite']:7.2f} ×", flush=True)
+
+
+def bare_products(x, y):
+    """The least that a Normal gradient must do."""
+    statistics, coefficients = np.hstack([x, x**2]), np.ones((y.max() + 1, 2 * x.shape[1]))
+    return lambda: (statistics @ coefficients.T).T @ statistics
+
+
+def growth():
+    rows, *rest = CASES["Normal"][1]
+    makers = {
+        "dp.sample": lambda *data: jax_gradient(peers.pymc_model("Normal", "rewrite", *data)),
+        "pm.sample": lambda *data: pymc_gradient(peers.pymc_model("Normal", "rewrite", *data)),
+        "NumPy's two products": bare_products,
+    }
+    print("Normal, and on ten times the rows")
+    for name, make in makers.items():
+        functions = {f"{n}": make(*peers.normal_data(n, *rest)) for n in (rows, 10 * rows)}
+        small, large = median_milliseconds(functions).values()
+        print(f"  {name:24}{small:8.2f} ms {large:8.2f} ms {large / small:5.1f} ×", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    for job in sys.argv[1:] or [*CASES, "growth"]:
+        growth() if job == "growth" else against_peers(job)

@@ -37,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
         idata = dp.sample(
             options.draws,
             model=rewritten,
-            tune=options.draws,
+            tune=min(options.draws, 250),  # Tuning takes the most steps for each draw.
             chains=2,
             target_accept=target_accept,
             random_seed=options.seed,
