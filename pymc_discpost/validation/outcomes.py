@@ -45,6 +45,8 @@ def read_outcomes(probabilities: Values, labels: Values) -> Outcomes:
         rows = probabilities.indexes.get(probabilities.dims[0])
     elif isinstance(probabilities, pd.DataFrame):
         names, rows = probabilities.columns, probabilities.index
+    if probabilities is None:
+        raise DataError("A target without classes has no probabilities. Use log_predictive.")
     shares = np.asarray(probabilities, dtype=float)
     cells = np.asarray(
         np.ma.asarray(labels).tolist() if np.ma.isMaskedArray(labels) else labels, dtype=object

@@ -138,6 +138,8 @@ def test_validation_and_saving(linear, tmp_path):
         pm.Normal("unused")
     folds = {name: dp.kfold(fixed, folds=2, max_depth=1, **short) for name in "ab"}
     np.testing.assert_allclose(dp.compare(folds).filter(regex="^elpd(_loo|_kfold)?$"), scores)
+    with pytest.raises(dp.DataError, match="log_predictive"):
+        dp.report(folds["a"].probabilities, t)
     dp.save(tmp_path / "fit.nc", model, trace)
     found = dp.log_predictive(*dp.load(tmp_path / "fit.nc", plain), None, t)
     np.testing.assert_allclose(found, oracle.logpdf(t))

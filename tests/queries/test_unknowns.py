@@ -95,6 +95,64 @@ def test_a_gap_in_a_correlated_vector_and_in_long_data():
     assert stats.kstest(drawn[0, :, 4], expected.cdf).statistic < 0.04
 
 
+SCALE, SHARES = np.array([[1, 0.8], [0.8, 1]]), np.array([[0.2, 0.3, 0.5], [0.7, 0.2, 0.1]])
+
+
+def normal_mixture_cdf(x):
+    weights = softmax(np.log([0.3, 0.7]) + stats.norm.logpdf(3, [0, 4]))
+    return stats.norm.cdf(x[:, None], [2.4, 3.2], 0.6) @ weights
+
+
+def count_mixture_cdf(x):
+    weights = softmax(stats.binom.logpmf(4, 9, SHARES[:, 0]))
+    return stats.binom.cdf(x[:, None], 5, SHARES[:, 1] / SHARES[:, 1:].sum(axis=1)) @ weights
+
+
+@pytest.mark.parametrize(
+    ("feature", "row", "cdf"),
+    [
+        (
+            lambda one: pm.MvStudentT.dist(5, mu=one * np.ones(2), scale=SCALE),
+            [4, np.nan],
+            stats.t(6, 3.4, 0.6 * np.sqrt(14 / 6)).cdf,
+        ),
+        (
+            lambda one: pm.Dirichlet.dist(one * 5 * SHARES[0]),
+            [0.4, np.nan, np.nan],
+            stats.beta(1.5, 2.5, scale=0.6).cdf,
+        ),
+        (
+            lambda one: pm.DirichletMultinomial.dist(9, one * 5 * SHARES[0]),
+            [4, np.nan, np.nan],
+            stats.betabinom(5, 1.5, 2.5).cdf,
+        ),
+        (
+            lambda one: pm.Mixture.dist(
+                [0.3, 0.7], pm.MvNormal.dist(one[..., None] * [[0, 0], [4, 4]], SCALE)
+            ),
+            [3, np.nan],
+            normal_mixture_cdf,
+        ),
+        (
+            lambda one: pm.Mixture.dist(
+                [0.5, 0.5],
+                [pm.Multinomial.dist(9, pm.math.softmax(one * np.log(p), -1)) for p in SHARES],
+            ),
+            [4, np.nan, np.nan],
+            count_mixture_cdf,
+        ),
+    ],
+)
+def test_a_gap_in_any_vector_that_has_a_margin(feature, row, cdf):
+    with pm.Model() as model:
+        one = pm.HalfNormal("one", shape=2)[pm.Bernoulli("c", 0.5, observed=[0, 1])][:, None]
+        model.register_rv(feature(one), "x", observed=np.array([row, row]))
+    drawn = dp.impute(model, many({"one": [1.0, 1.0]}), target="c", random_seed=0)["x"].values
+    points = np.quantile(drawn[0, :, 0, 1], [0.05, 0.3, 0.5, 0.7, 0.95], method="nearest")
+    np.testing.assert_allclose((drawn[0, :, 0, 1:2] <= points).mean(axis=0), cdf(points), atol=0.03)
+    np.testing.assert_array_equal(drawn[..., 0], row[0])
+
+
 @pytest.mark.parametrize("query", [dp.impute, dp.value_of_information])
 def test_a_purely_discriminative_fit_has_no_model_of_the_features(query):
     with pytest.raises(dp.ModelError, match="generative_weight"):
