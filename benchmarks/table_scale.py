@@ -8,6 +8,7 @@ import resource
 import subprocess
 import sys
 import time
+import warnings
 
 SIZES = [(200, 10, 2), (2000, 10, 2), (200, 100, 2), (200, 10, 20)]
 
@@ -19,6 +20,7 @@ def measure(rows, columns, classes):
 
     from pymc_discpost import TableClassifier
 
+    warnings.simplefilter("ignore", FutureWarning)  # scikit-learn 1.10 renames C.
     imports, rng = time.process_time(), np.random.default_rng(0)
     y = np.arange(rows) % classes
     X = rng.normal(size=(rows, columns))

@@ -65,7 +65,16 @@ class Compiled:
     road: str
 
 
-_programs: OrderedDict[Hashable, Program] = OrderedDict()
+@dataclass(frozen=True)
+class _Prepared:
+    """A program, and its value as a graph of `inputs`, with PyTensor's stabilising rewrites."""
+
+    program: Program
+    inputs: list[Variable]
+    value: Variable
+
+
+_programs: OrderedDict[Hashable, _Prepared] = OrderedDict()
 
 
 def compile_gradient(
@@ -77,7 +86,8 @@ def compile_gradient(
         backend, reason = _choose(gradients)
     if backend == "jax":
         try:
-            function = _program(graph, "jax").bind(start.size, graph.values)
+            prepared = _prepared(graph, "jax")
+            function = prepared.program.bind(start.size, graph.values)
         except NoGradientError:
             raise
         except Exception as error:  # Which kind depends on the op, and on where JAX gives up.
@@ -88,10 +98,10 @@ def compile_gradient(
                 ) from error
             backend, reason = None, f"as JAX cannot compile this model: {failure}"
         else:
-            if _agrees_with_numpy(function, graph, start):
+            if _agrees_with_numpy(function, prepared, graph.values, start):
                 return Compiled(function, f"JAX, {reason}")
             backend, reason = None, "as JAX computes this model's density wrongly"
-    function = _program(graph, backend).bind(start.size, graph.values)
+    function = _prepared(graph, backend).program.bind(start.size, graph.values)
     return Compiled(function, f"{_name(mode_of(backend))}, {reason}")
 
 
@@ -121,18 +131,20 @@ def _name(mode: Mode) -> str:
     return "C" if is_c else "Python"
 
 
-def _program(graph: OpenGraph, backend: Backend | None) -> Program:
+def _prepared(graph: OpenGraph, backend: Backend | None) -> _Prepared:
     config = pytensor.config
     key = (graph.key, backend or (str(config.mode), config.linker, config.optimizer, config.cxx))
     if key not in _programs:
-        inputs = [*graph.inputs, *graph.arguments]
+        inputs, outputs = [*graph.inputs, *graph.arguments], _differentiated(graph)
+        program: Program
         if backend == "jax":
             from pymc_discpost.fitting.on_jax import JaxProgram
 
             with config.change_flags(cxx=""):
-                _programs[key] = JaxProgram(inputs, _differentiated(graph))
+                program = JaxProgram(inputs, outputs)
         else:
-            _programs[key] = PytensorProgram(inputs, _differentiated(graph), mode_of(backend))
+            program = PytensorProgram(inputs, outputs, mode_of(backend))
+        _programs[key] = _Prepared(program, inputs, outputs[0])
     _programs.move_to_end(key)
     if len(_programs) > _MOST_KEPT:
         _programs.popitem(last=False)
@@ -148,16 +160,18 @@ def _differentiated(graph: OpenGraph) -> list[Variable]:
             raise NoGradientError("an op in the model has no gradient") from error
 
 
-def _agrees_with_numpy(function: Function, graph: OpenGraph, start: np.ndarray) -> bool:
+def _agrees_with_numpy(
+    function: Function, prepared: _Prepared, values: Sequence[np.ndarray], start: np.ndarray
+) -> bool:
     """JAX reads an index that is out of range as the nearest one, where NumPy raises an error."""
     position = start + np.random.default_rng(0).uniform(-0.1, 0.1, start.size)
-    given = dict(zip([*graph.inputs, *graph.arguments], [position, *graph.values], strict=True))
+    given = dict(zip(prepared.inputs, [position, *values], strict=True))
     try:
-        expected = Interpreter(given)(graph.output)
+        expected = Interpreter(given)(prepared.value)
     except (ValueError, ArithmeticError):
         return True  # The point is not a valid one, and says nothing of the backend.
     is_single = any(
-        getattr(n.outputs[0], "dtype", "") == "float32" for n in toposort([graph.output])
+        getattr(n.outputs[0], "dtype", "") == "float32" for n in toposort([prepared.value])
     )
     tolerance = 1e-3 if is_single else 1e-6
     return not np.isfinite(expected) or bool(

@@ -119,6 +119,14 @@ def test_jax_agrees_on_rewritten_models(name, rng):
     assert_jax_equals_python(dp.discriminative(CASES[name]().model, "c"), rng)
 
 
+@pytest.mark.usefixtures("unconfigured")
+def test_the_choice_does_not_depend_on_what_was_compiled_before():
+    for _ in range(2):
+        with pm.Model() as model:  # Unless it is stabilised, this density loses its digits.
+            pm.Bernoulli("y", logit_p=pm.Normal("b") + np.array([35, 36]), observed=[0, 0])
+        assert Density(model).road.startswith("JAX")
+
+
 @pytest.mark.slow
 @pytest.mark.every_version
 def test_jax_agrees_on_long_data_in_closed_form(rng):
