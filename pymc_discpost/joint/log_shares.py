@@ -48,17 +48,17 @@ def log_shares(
         for block in in_blocks(joint.parts, draws, slice(1 + margin)):
             # NumPy reduces far faster over a leading axis than over a short last one.
             log_joint = np.array(np.moveaxis(block.outputs[0], -1, 0), order="C")
-            top = log_joint.max(axis=0) if has_classes else log_joint[1].copy()
-            refuse_impossible(
-                joint.table, block.rows, np.where(np.isnan(log_joint[0]), np.nan, top)
+            top = (
+                log_joint.max(axis=0)
+                if has_classes
+                else np.where(np.isnan(log_joint[0]), np.nan, 0)
             )
+            refuse_impossible(joint.table, block.rows, top)
             log_joint -= top
             log_total = np.log(np.exp(log_joint).sum(axis=0)) if has_classes else 0.0
             log_joint -= log_total
             log_margin = top + log_total + block.outputs[1] if margin else None
-            yield Shares(
-                block.draws, block.rows, log_joint if has_classes else log_joint[:1], log_margin
-            )
+            yield Shares(block.draws, block.rows, log_joint, log_margin)
             progress.advance(task, top.size)
 
 

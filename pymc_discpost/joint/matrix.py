@@ -26,8 +26,8 @@ from pymc_discpost.rows.table import Table
 class Joint:
     """L = varying + common[:, None], which are the two outputs of each of its `parts`.
 
-    `varying` has a column for each class. For a target without classes it has two: log p(t, x) at
-    the row's own t, and log p(x).
+    `varying` has a column for each class. For a target without classes it has one, log p(t | x) at
+    the row's own t, and then `common` is log p(x).
     """
 
     analysis: Analysis
@@ -70,7 +70,7 @@ def build_joint(
     analysis = analysis.for_table(table)
     filled = table if analysis.classes else with_target(analysis, table)
     parts = build_parts(analysis, filled, integration, _varying_and_common, live, reusable)
-    return Joint(analysis, table, [_averaged(part) for part in parts])
+    return Joint(analysis, table, [_as_two(part, analysis) for part in parts])
 
 
 def with_target(analysis: Analysis, table: Table) -> Table:
@@ -87,17 +87,16 @@ def _varying_and_common(builder: Builder) -> list[TensorVariable]:
     if (label := density.label) is not None:
         factors = builder.reduce(density.terms, density.unknowns, [label]).factors
         varying = elimination.total_by_state([f for f in factors if f.plates], label)
-        common = elimination.total([f for f in factors if not f.plates])
+        totals = [varying, elimination.total([f for f in factors if not f.plates])]
     else:
-        varying, common = _with_and_without_target(builder, density)
+        totals = _with_and_without_target(builder, density)
     builder.paths |= density.paths
     builder.removals |= density.removals
-    return [restore_infinity(x.astype("float64")) for x in (varying, common)]
+    return [restore_infinity(x.astype("float64")) for x in totals]
 
 
-def _with_and_without_target(
-    builder: Builder, density: RowDensity
-) -> tuple[TensorVariable, TensorVariable]:
+def _with_and_without_target(builder: Builder, density: RowDensity) -> list[TensorVariable]:
+    """The terms that the target reaches, at its value and with it removed; and all the others."""
     target = builder.analysis.row.target
     itself = Unknown(target.name, target.value)
     [group] = [g for g in connected(density.terms, [itself, *density.unknowns]) if itself in g]
@@ -106,20 +105,23 @@ def _with_and_without_target(
     linked = [unknown for unknown in density.unknowns if unknown in group]
     removed, choice = density.without_target(terms)
     builder.removals |= {target.name: choice.how} if choice.how else {}
+    others = [term for term in density.terms if term not in terms]
     problems = [
-        (
-            [t for t in density.terms if t not in terms],
-            [u for u in density.unknowns if u not in group],
-        ),
         (terms, linked),
         (removed, linked + choice.unknowns),
+        (others, [unknown for unknown in density.unknowns if unknown not in group]),
     ]
-    common, *both = (elimination.total(builder.reduce(*problem).factors) for problem in problems)
-    return pt.stack([x.astype("float64") for x in both]), common
+    return [elimination.total(builder.reduce(*problem).factors) for problem in problems]
 
 
-def _averaged(part: Part) -> Part:
-    if not (isinstance(rule := part.built.rule, MonteCarlo) and rule.noise):
-        return part
-    varying, common = part.outputs
-    return replace(part, outputs=[rule.average(varying + common[:, None]), pt.zeros(1, "float64")])
+def _as_two(part: Part, analysis: Analysis) -> Part:
+    """The outputs that `Joint` describes, with any Monte Carlo samples averaged."""
+    *varying, common = part.outputs
+    if isinstance(rule := part.built.rule, MonteCarlo) and rule.noise:
+        columns = varying[0] if analysis.classes else pt.stack(pt.broadcast_arrays(*varying), 1)
+        average, common = rule.average(columns + common[:, None]), pt.zeros(1, "float64")
+        varying = [average] if analysis.classes else [average[:, 0], average[:, 1]]
+    if analysis.classes:
+        return replace(part, outputs=[*varying, common])
+    own, margin = varying
+    return replace(part, outputs=[pt.shape_padright(own - margin), margin + common])

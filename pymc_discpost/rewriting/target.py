@@ -161,8 +161,8 @@ def _of_value(
     value, weight = pt.tensor("value", dtype=target.value.dtype, shape=(None,)), weights.type()
     is_gap = pt.eq(value, _unlabelled(analysis)) if target.is_discrete else pt.isnan(value)
     valid = statistics.hold(table.values[target.value].ravel()[0])
-    varying, common = statistics.joined(parts, pt.switch(is_gap, valid, value))
-    density = weighted(weight, pt.switch(is_gap, 0.0, varying[:, 0] - varying[:, 1]))
+    conditional, margin = statistics.joined(parts, pt.switch(is_gap, valid, value))
+    density = weighted(weight, pt.switch(is_gap, 0.0, conditional.dimshuffle(0)))
     density *= pt.ge(statistics.count, 0)  # The count is what checks the live data.
     features = [site for site in live.sites if site is not target]
     sampler = build_sampler(
@@ -177,5 +177,5 @@ def _of_value(
     return (
         value_given_row(density, value, draw, statistics.noises, inputs),
         substitute(density, inputs | observed),
-        substitute(varying[:, 1] + common, observed),
+        substitute(margin, observed),
     )

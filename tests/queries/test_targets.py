@@ -85,6 +85,14 @@ def test_the_conditional_the_margin_and_draws(case):
         assert stats.kstest(np.interp(own, grid, cdf), "uniform").statistic < 0.05
 
 
+def test_monte_carlo_serves_a_target_too():
+    plain, density = positive_with_binary_features()
+    margin = logsumexp(density(np.arange(0.005, 20, 0.01)[:, None]), axis=0) + np.log(0.01)
+    model = dp.discriminative(plain, "t", integration="monte_carlo")
+    np.testing.assert_allclose(dp.log_predictive(model, B, None, T), density(T) - margin, atol=0.15)
+    assert likelihood(model, B) == pytest.approx(np.sum(density(T) - margin), abs=0.3)
+
+
 def test_an_unbounded_count_with_an_unlabelled_row():
     t, x = np.array([31, np.nan, 48]), np.array([9, 12, 20])
     with pm.Model() as model:

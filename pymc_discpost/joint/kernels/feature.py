@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -61,6 +62,12 @@ class Feature:
             statistic = pt.switch(pt.shape_padright(seen, len(shape) - seen.ndim), statistic, 0.0)
         return contract(flat(statistic, shape), flat(coefficient, shape))
 
+    @cached_property
+    def _indicator(self) -> TensorVariable:
+        """One array for all the sums, which then stays in the processor's cache."""
+        seen = self.inputs.seen(self.site)
+        return flat(pt.constant(1) if seen is None else seen, self.site.value.type.shape)
+
     def sum_over_seen(self, coefficient: TensorVariable) -> TensorVariable:
         """A term whose cells add up to the sum of a coefficient over the seen cells.
 
@@ -70,7 +77,7 @@ class Feature:
         shape, gaps = self.site.value.type.shape, self.inputs.gaps(self.site)
         is_mostly_gappy = gaps is not None and gaps.any(axis=0).mean() > 0.5
         if self.site in self.inputs.live or (is_mostly_gappy and not self.inputs.reusable):
-            return self.product(pt.ones(shape, "float64"), coefficient)
+            return contract(self._indicator, flat(coefficient, shape))
         if gaps is None and not self.inputs.reusable:
             return flat(coefficient, shape)
         rows = len(self.inputs.table)
