@@ -17,7 +17,7 @@ CASES = {
     # It has no kernel, so it measures the general path.
     "Laplace": (peers.normal_data, (10_000, 50, 10), ("broadcast",)),
 }
-ROUNDS, CALLS = 15, 5
+ROUNDS, FEWEST_CALLS, LEAST_SECONDS = 15, 5, 0.05
 
 
 def pymc_gradient(model):
@@ -54,10 +54,11 @@ def median_milliseconds(functions):
             function = functions[name]
             time.sleep(0.05)
             function()  # Compiles at first, and later refills the processor's caches.
-            start = time.perf_counter()
-            for _ in range(CALLS):
+            start, calls = time.perf_counter(), 0
+            while calls < FEWEST_CALLS or time.perf_counter() - start < LEAST_SECONDS:
                 function()
-            times[name].append((time.perf_counter() - start) / CALLS)
+                calls += 1
+            times[name].append((time.perf_counter() - start) / calls)
     return {name: 1e3 * np.median(seconds) for name, seconds in times.items()}
 
 
