@@ -1,4 +1,4 @@
-"""The discriminative posterior for any generative PyMC classifier."""
+"""The discriminative posterior for any generative PyMC model."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
