@@ -1,6 +1,7 @@
 """Saving the fit of a user's own model."""
 
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -119,3 +120,11 @@ def test_long_data_a_continuous_target_and_quadrature(path, rng):
     again, loaded = dp.load(path, visits())
     xr.testing.assert_equal(loaded.posterior["clinic::a"], idata.posterior["clinic::a"])
     assert likelihood(again, {"clinic::a": 0.3}) == likelihood(model, {"clinic::a": 0.3})
+
+
+def test_a_version_1_file_still_loads():
+    model, idata = dp.load(Path(__file__).parent / "released" / "fit_version_1.nc", build())
+    np.testing.assert_array_equal(idata.posterior["mu"], fit(build()).posterior["mu"])
+    expected = dp.discriminative(build(), "c", generative_weight=0.3, weights=np.arange(24))
+    point = {"mu": [-1.0, 0.5], "dose": [0.0, 0.0]}
+    assert likelihood(model, point) == pytest.approx(likelihood(expected, point))

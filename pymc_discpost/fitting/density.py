@@ -53,7 +53,8 @@ class Density:
         if model.discrete_value_vars:
             raise NoGradientError(f'"{model.discrete_value_vars[0].name}" is a discrete parameter')
         self.model = model
-        with _building:
+        # Recording where each variable was made would take a quarter of the time.
+        with _building, pytensor.config.change_flags(traceback__limit=0):
             with pytensor.config.change_flags(cxx=""):  # Or PyTensor 2 compiles C to find shapes.
                 self._point = self._initial_point({})
                 graph = self._opened(model.logp() if objective is None else objective)
