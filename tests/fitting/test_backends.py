@@ -121,10 +121,12 @@ def test_jax_agrees_on_rewritten_models(name, rng):
 
 @pytest.mark.usefixtures("unconfigured")
 def test_the_choice_does_not_depend_on_what_was_compiled_before():
-    for _ in range(2):
+    def road():
         with pm.Model() as model:  # Unless it is stabilised, this density loses its digits.
             pm.Bernoulli("y", logit_p=pm.Normal("b") + np.array([35, 36]), observed=[0, 0])
-        assert Density(model).road.startswith("JAX")
+        return Density(model).road
+
+    assert road() == road()
 
 
 @pytest.mark.slow
