@@ -7,7 +7,6 @@ from typing import Protocol
 
 import numpy as np
 import pymc as pm
-import pytensor
 import xarray as xr
 from pymc.backends import arviz as conversion
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
@@ -23,7 +22,6 @@ from pymc_discpost.aliases import Point, Trace
 from pymc_discpost.compat.traces import ARVIZ_0
 
 __all__ = [
-    "SLOW_SHAPE_REWRITES",
     "CheckParameterValue",
     "RunningChain",
     "data_groups",
@@ -38,10 +36,6 @@ __all__ = [
 ]
 
 _GIL_WAS_HELD = 0  # PyGILState_LOCKED
-# In PyTensor 2 they search the whole graph again for each stack of matrices.
-SLOW_SHAPE_REWRITES = (
-    ("ShapeOpt", "local_subtensor_of_alloc") if pytensor.__version__.startswith("2.") else ()
-)
 
 
 def python_linker() -> VMLinker:

@@ -25,7 +25,6 @@ from pytensor.tensor.subtensor import (
 )
 from pytensor.tensor.type import TensorType
 
-from pymc_discpost.compat.sampling import SLOW_SHAPE_REWRITES
 from pymc_discpost.fitting.tracing import Array, Tracer
 from pymc_discpost.graph.edit import used
 
@@ -40,8 +39,6 @@ _ONE_THREAD: dict[str, str | bool] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner,tree_reduction_rewriter",
 }
-# XLA fuses for itself, and the tracer runs the loops and knows every shape.
-_NEEDLESS = ("fusion", "iterate_as_scan", *SLOW_SHAPE_REWRITES)
 # Each argument costs about a microsecond a call, so those of at most this size travel as one.
 _PACKED_SIZE = 256
 # For each op, the first of the inputs that decide the shape of its result.
@@ -66,7 +63,7 @@ class JaxProgram:
             raise NotImplementedError("it has no sparse products")
         self._graph = FunctionGraph(inputs, outputs, clone=True)
         mode = JAX.including("local_check_parameter_to_ninf_switch")
-        mode.excluding(*_NEEDLESS).optimizer.rewrite(self._graph)
+        mode.excluding("fusion", "iterate_as_scan").optimizer.rewrite(self._graph)
         arguments = self._graph.inputs[1:]
         sizes = [x for node in self._graph.apply_nodes for x in _deciding_shapes(node)]
         self._static = used(sizes, set(arguments))
