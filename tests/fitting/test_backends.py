@@ -130,7 +130,6 @@ def test_the_choice_does_not_depend_on_what_was_compiled_before():
 
 
 @pytest.mark.slow
-@pytest.mark.every_version
 def test_jax_agrees_on_long_data_in_closed_form(rng):
     assert_jax_equals_python(dp.generative(visits.model(), "c", weights=rng.random(5)), rng)
 
