@@ -29,7 +29,7 @@ from pymc_discpost.graph.edit import (
     with_shape,
 )
 from pymc_discpost.graph.quadratic import Monomial, NotQuadratic, monomials
-from pymc_discpost.joint.marginals.submatrices import whitening, written_out
+from pymc_discpost.joint.marginals.submatrices import times, whitening, written_out
 from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown, normal_scores
 
 # A closed form ties together all the other unknowns that its terms read. Past this many joint
@@ -217,14 +217,14 @@ class Gaussian:
             scale = pt.switch(weight < 0, pt.sqrt(pt.switch(weight < 0, -2 * weight, 1.0)), 0.0)
             design = (jacobian * pt.expand_dims(scale, -2)).mT
             root, log_root = _inverse_root(np.eye(cells) + _gram(design, design))
-            return -_times(design.mT, _times(root.mT, _times(root, scale * base))), log_root
+            return -times(design.mT, times(root.mT, times(root, scale * base))), log_root
         slope = pt.zeros(self._prior.type.shape, "float64")
         for monomial, (weight, base, jacobian) in zip(self.monomials, self._arrays, strict=True):
-            slope += _times(jacobian, 2 * weight * base if monomial.power == 2 else weight)
+            slope += times(jacobian, 2 * weight * base if monomial.power == 2 else weight)
         root, log_root = self._root
         if sum(self._sizes) == 1:
             return slope / self._precision.squeeze(-1), log_root
-        return _times(root.mT, _times(root, slope)), log_root
+        return times(root.mT, times(root, slope)), log_root
 
     @property
     def mode(self) -> TensorVariable:
@@ -238,7 +238,7 @@ class Gaussian:
 
     def draw(self, quantiles: TensorVariable) -> dict[Variable, Variable]:
         """A value of each unknown, from uniform numbers of the mode's shape."""
-        return self.split(self.mode + _times(self._root[0].mT, normal_scores(quantiles)))
+        return self.split(self.mode + times(self._root[0].mT, normal_scores(quantiles)))
 
 
 def _extended(
@@ -260,10 +260,6 @@ def _reshaped(tensor: TensorVariable, shape: tuple[int, ...]) -> TensorVariable:
     if [tensor.type.shape[axis] for axis in long] != [n for n in shape if n != 1]:
         return tensor.reshape(shape)
     return tensor.dimshuffle([long.pop(0) if n != 1 else "x" for n in shape])
-
-
-def _times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
-    return (matrix * pt.expand_dims(vector, -2)).sum(axis=-1)
 
 
 def _gram(left: TensorVariable, right: TensorVariable) -> TensorVariable:

@@ -80,8 +80,8 @@ def conditional_normal(
     if seen is not None:
         whitener, _, _ = whitening(_padded(covariance, seen))
         across = whitener @ (pt.shape_padright(seen) * covariance)
-        residual = _times(whitener, seen * (value - mean))
-        mean, covariance = mean + _times(across.mT, residual), covariance - across.mT @ across
+        residual = times(whitener, seen * (value - mean))
+        mean, covariance = mean + times(across.mT, residual), covariance - across.mT @ across
         covariance = _padded(covariance, ~seen)
     return mean, *_factorised(covariance)
 
@@ -107,7 +107,8 @@ def _padded(matrix: TensorVariable, kept: TensorVariable) -> TensorVariable:
     return pt.switch(both, matrix, np.eye(kept.type.shape[-1]))
 
 
-def _times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
+def times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
+    """Matrices times vectors, for small ones in large stacks."""
     return (matrix * pt.expand_dims(vector, -2)).sum(axis=-1)
 
 
@@ -139,7 +140,7 @@ def _whitened(
     whitener: TensorVariable,
     *rest: TensorVariable,
 ) -> list[TensorVariable]:
-    residual = _times(whitener, pt.switch(seen, value - mean, 0.0))
+    residual = times(whitener, pt.switch(seen, value - mean, 0.0))
     return [(residual**2).sum(axis=-1), *rest]
 
 
