@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pymc_discpost import families, logistic, plots
-from pymc_discpost.accuracy import integration_error
-from pymc_discpost.diagnostics import diagnose
+from pymc_discpost.checking.diagnostics import diagnose
+from pymc_discpost.checking.explanation import explain
+from pymc_discpost.checking.integration_error import integration_error
+from pymc_discpost.compat.moved import MOVED as _MOVED
 from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning, ModelError
-from pymc_discpost.explanation import explain
+from pymc_discpost.fitting.point_estimates import conditional_ml
 from pymc_discpost.fitting.sample import sample
-from pymc_discpost.optimize import conditional_ml
-from pymc_discpost.persistence import load, save
 from pymc_discpost.queries.gaps import impute
 from pymc_discpost.queries.information import value_of_information
 from pymc_discpost.queries.latents import infer
@@ -18,6 +18,7 @@ from pymc_discpost.queries.log_odds import contributions
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.queries.targets import log_predictive, predict
 from pymc_discpost.rewriting.transforms import coupled, discriminative, generative
+from pymc_discpost.saving import load, save
 from pymc_discpost.validation.comparison import compare
 from pymc_discpost.validation.leave_one_out import loo
 from pymc_discpost.validation.refitting import kfold
@@ -64,6 +65,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MOVED:
+        return import_module(f"{__name__}.{name}")
     if name not in ("DiscriminativeClassifier", "TableClassifier"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     try:

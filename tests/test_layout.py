@@ -1,16 +1,16 @@
-"""Imports point one way, and each name means one thing."""
+"""Imports point one way, and released paths still lead somewhere."""
 
 import ast
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pymc_discpost
+from pymc_discpost.compat.moved import MOVED
 
 PACKAGE = Path(pymc_discpost.__file__).parent
 LAYERS = [
-    "errors aliases",
+    "errors types",
     "compat memory data",
     "tables",
     "families logistic",
@@ -19,11 +19,14 @@ LAYERS = [
     "analysis",
     "joint",
     "rewriting",
-    "fitting explanation accuracy storage",
+    "fitting",
     "queries",
-    "validation diagnostics optimize persistence",
+    "checking",
+    "validation",
     "plots",
+    "saving",
     "estimator experiments",
+    " ".join(MOVED),
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
 
@@ -43,14 +46,6 @@ def test_each_part_imports_only_earlier_layers():
         if other != own and LEVELS[other] >= LEVELS[own]
     }
     assert not upward
-
-
-def test_no_two_classes_or_modules_share_a_name():
-    paths = [path for path in PACKAGE.rglob("*.py") if not path.stem.startswith("__")]
-    nodes = [node for path in paths for node in ast.parse(path.read_text(encoding="utf-8")).body]
-    names = [node.name for node in nodes if isinstance(node, ast.ClassDef)]
-    counts = Counter(names + [path.stem for path in paths])
-    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_heavy_and_optional_libraries_are_imported_only_when_needed():

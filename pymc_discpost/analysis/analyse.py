@@ -12,6 +12,7 @@ from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.analysis.leaks import refuse_leaks
 from pymc_discpost.analysis.probe import observed_value
 from pymc_discpost.analysis.row_model import one_row_model
+from pymc_discpost.analysis.target import Classes, Continuous, Count, Target
 from pymc_discpost.analysis.variables import ModelParts, take_apart
 from pymc_discpost.compat.graphs import AnyModel
 from pymc_discpost.errors import DataError, ModelError
@@ -23,21 +24,16 @@ from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import check_table
 
-UNLABELLED = -1
-MOST_CLASSES = 10_000
-
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
-    """A model of one row, its classes, and the rows that it held when it was read.
+    """A model of one row, its target, and the rows that it held when it was read.
 
-    A target that is continuous, or an unbounded count, has no `classes`. The variables and
-    Potentials named in `removed` are in the row model, and all others are prior.
+    The variables and Potentials named in `removed` are in the row model, and all others are prior.
     """
 
     row: RowModel
-    classes: range | None
-    class_names: tuple
+    target: Target
     table: Table
     removed: frozenset[str]
 
@@ -48,25 +44,18 @@ class Analysis:
         return np.where(table.gaps_of(target).ravel(), np.nan, values.ravel())
 
     def label_codes(self, table: Table) -> np.ndarray:
-        """The position of each row's class, or `UNLABELLED`; 0 for a target without classes."""
-        labels = self.labels(table)
-        if self.classes is None:
-            return np.where(np.isnan(labels), UNLABELLED, 0)
-        _check_range(self.row.target.name, labels[~np.isnan(labels)].astype(int), self.classes)
-        return np.nan_to_num(labels - self.classes.start, nan=UNLABELLED).astype(int)
+        """Each row's column of L, or `UNLABELLED`."""
+        return self.target.columns_of(self.labels(table))
 
     def for_table(self, table: Table) -> "Analysis":
         """The analysis with any further classes that these rows can have, once they are valid."""
-        own, classes = finite_support(self.row.target.distribution, table.evaluate), self.classes
-        if own and classes and not (classes.start <= own.start and own.stop <= classes.stop):
-            wider = range(min(own.start, classes.start), max(own.stop, classes.stop))
-            _check_count(self.row.target.name, wider)
-            return replace(self, classes=wider, class_names=tuple(wider))
-        return self
+        support = finite_support(self.row.target.distribution, table.evaluate)
+        target = self.target.with_support(support)
+        return self if target is self.target else replace(self, target=target)
 
     def check(self, table: Table) -> None:
         """Refuse rows that the model would misread."""
-        check_table(self.row, self.for_table(table).classes, table)
+        check_table(self.row, self.for_table(table).target.classes, table)
 
 
 def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) -> Analysis:
@@ -91,24 +80,18 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
     except (AssertionError, ParameterValueError) as error:
         raise DataError(f"The training data fail a check of the model's own: {error}") from error
     table = training_table(row)
-    classes = finite_support(row.target.distribution, table.evaluate)
-    if classes is not None:
-        _check_count(target, classes)
-    names = () if classes is None else class_names(model, row, classes)
-    analysis = Analysis(row, classes, names, table, frozenset(found.pieces))
+    analysis = Analysis(row, _read_target(model, row, table), table, frozenset(found.pieces))
     analysis.label_codes(table)
     analysis.check(table)
     refuse_leaks(found, row, table)
     return analysis
 
 
-def _check_count(target: str, classes: range) -> None:
-    if len(classes) > MOST_CLASSES:
-        raise ModelError(
-            f'The target "{target}" has {len(classes):,} classes, and the limit is '
-            f"{MOST_CLASSES:,}. Merge some, or if it is a measurement give it a continuous or "
-            "unbounded distribution."
-        )
+def _read_target(model: pm.Model, row: RowModel, table: Table) -> Target:
+    site = row.target
+    if (classes := finite_support(site.distribution, table.evaluate)) is None:
+        return Count(site.name) if site.is_discrete else Continuous(site.name)
+    return replace(Classes(site.name, classes), class_names=class_names(model, row, classes))
 
 
 def _check_target(parts: ModelParts, target: str) -> None:
@@ -132,16 +115,6 @@ def _check_target(parts: ModelParts, target: str) -> None:
             "and at least one row; combine several labels into one Categorical."
         )
     check_cells(RowArray(name=target, value=variable.placeholder), labels, is_label=True)
-
-
-def _check_range(target: str, labels: np.ndarray, classes: range) -> None:
-    outside = labels[(labels < classes.start) | (labels >= classes.stop)]
-    if outside.size:
-        raise DataError(
-            f'The label {outside[0]} is out of range: the classes of "{target}" run from '
-            f"{classes.start} to {classes.stop - 1}. Renumber the labels, and mask an unknown one: "
-            "np.ma.masked_equal(y, -1)."
-        )
 
 
 def _latent_names(parts: ModelParts, latents: Iterable[str]) -> set[str]:

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.long_data import LineSet, as_line_index
+from pymc_discpost.analysis.long_data import ObservationSet, as_observation_index
 from pymc_discpost.analysis.normalise import Normaliser
 from pymc_discpost.analysis.probe import probe_point
 from pymc_discpost.analysis.slicer import RowsIndexed, RowSlicer, RowsMixed
@@ -30,14 +30,14 @@ KEEP_AS_PARAMETER = (
 
 @dataclass(frozen=True)
 class Piece:
-    """Normalised cells of a log density, with an axis for the rows or else for some `lines`."""
+    """Normalised cells of a log density, with an axis of rows or of `observations`."""
 
     graph: TensorVariable
-    lines: LineSet | None
+    observations: ObservationSet | None
 
 
 class Discovery:
-    """The state of the search; when built, the slicers know every axis of rows or of lines.
+    """The state of the search; when built, the slicers know every axis of rows or of observations.
 
     Attributes
     ----------
@@ -81,7 +81,7 @@ class Discovery:
         }
         self.slicer = RowSlicer(self.n, self.normalise.evaluate, self._removable)
         self.slicer.inputs[self.values[target]] = 0
-        self.line_sets: list[LineSet] = []
+        self.observation_sets: list[ObservationSet] = []
         self.written: dict[str, TensorVariable] = {}
         self.pieces: dict[str, list[Piece]] = {}
 
@@ -99,7 +99,7 @@ class Discovery:
 
     @property
     def slicers(self) -> list[RowSlicer]:
-        return [self.slicer, *(lines.slicer for lines in self.line_sets)]
+        return [self.slicer, *(observations.slicer for observations in self.observation_sets)]
 
     @property
     def inlined(self) -> set[str]:
@@ -108,23 +108,25 @@ class Discovery:
 
     @property
     def per_row(self) -> set[Variable]:
-        """The placeholders of the per-row and per-line random variables found so far."""
+        """The placeholders of the per-row and per-observation random variables found so far."""
         return self._removable & {value for slicer in self.slicers for value in slicer.inputs}
 
-    def place_of(self, value: Variable) -> tuple[LineSet | None, int] | None:
-        """The lines, if any, for which an input has an entry, and the axis of those or the rows."""
-        pairs = zip([None, *self.line_sets], self.slicers, strict=True)
-        places = [(lines, own.inputs[value]) for lines, own in pairs if value in own.inputs]
+    def place_of(self, value: Variable) -> tuple[ObservationSet | None, int] | None:
+        """The observations that an input follows, if any, and its axis of those or of rows."""
+        pairs = zip([None, *self.observation_sets], self.slicers, strict=True)
+        places = [
+            (observations, own.inputs[value]) for observations, own in pairs if value in own.inputs
+        ]
         if len(places) > 1:
             raise coupled(str(value.name), "it is tied to the rows in two ways")
         return places[0] if places else None
 
     def one_row(
-        self, graph: TensorVariable, lines: LineSet | None, axis: int | None = None
+        self, graph: TensorVariable, observations: ObservationSet | None, axis: int | None = None
     ) -> TensorVariable:
-        """A normalised graph for one row or line; its axis is traced unless it is given."""
-        if lines is not None:
-            return lines.one_line(graph, axis)
+        """A normalised graph for one row or observation; its axis is traced unless it is given."""
+        if observations is not None:
+            return observations.one_observation(graph, axis)
         if axis is None:
             return self.slicer.one_row_of(graph)
         self.slicer.align(graph, axis)
@@ -133,7 +135,7 @@ class Discovery:
     def _spread(self) -> None:
         """Trace every density that reads a per-row variable, until no more turn up."""
         found = None
-        while found != (found := (len(self.per_row), len(self.line_sets))):
+        while found != (found := (len(self.per_row), len(self.observation_sets))):
             for slicer in self.slicers:
                 slicer.restart()
             for variable in self.variables.values():
@@ -165,8 +167,8 @@ class Discovery:
             )
         if self.place_of(value) is None:
             # It passes through an op that has no rule; the next trace tests this guess.
-            lines = self.pieces[name][0].lines
-            slicer = self.slicer if lines is None else lines.slicer
+            observations = self.pieces[name][0].observations
+            slicer = self.slicer if observations is None else observations.slicer
             if slicer.n not in value.type.shape:
                 raise coupled(name, "one value of it is shared by several rows")
             slicer.inputs[value] = value.type.shape.index(slicer.n)
@@ -187,31 +189,44 @@ class Discovery:
         return True
 
     def _traced(self, graph: TensorVariable) -> Piece:
-        lines = next((lines for lines in self.line_sets if lines.is_read_by(graph)), None)
-        if lines is None:
+        observations = next(
+            (
+                observations
+                for observations in self.observation_sets
+                if observations.is_read_by(graph)
+            ),
+            None,
+        )
+        if observations is None:
             try:
                 axis = self.slicer.trace(graph)
             except RowsIndexed as error:
-                if (lines := self._add_lines(error.index)) is None or not lines.is_read_by(graph):
+                if (
+                    observations := self._add_observations(error.index)
+                ) is None or not observations.is_read_by(graph):
                     raise
-        if lines is not None:
-            lines.align_index()
-            axis = lines.slicer.trace(lines.cut(graph))
+        if observations is not None:
+            observations.align_index()
+            axis = observations.slicer.trace(observations.cut(graph))
         if axis is None:
             raise RowsMixed("a reduction over the rows")
-        return Piece(graph, lines)
+        return Piece(graph, observations)
 
-    def _add_lines(self, index: TensorVariable) -> LineSet | None:
-        if (vector := as_line_index(index, set(self.values.values()))) is None:
+    def _add_observations(self, index: TensorVariable) -> ObservationSet | None:
+        if (vector := as_observation_index(index, set(self.values.values()))) is None:
             return None
-        self.line_sets.append(LineSet(vector, self.slicer, self.normalise, self._removable))
-        return self.line_sets[-1]
+        self.observation_sets.append(
+            ObservationSet(vector, self.slicer, self.normalise, self._removable)
+        )
+        return self.observation_sets[-1]
 
     def _place_by_length(self, variable: ModelVariable) -> bool:
-        """Give rows or lines to a variable that the class does not reach, if it has them."""
+        """Give rows or observations to a variable that the class does not reach, if it has them."""
         name, value = variable.name, self.values[variable.name]
         shape, dims = value.type.shape, list(self._dims.get(name) or ())
-        slicers = [lines.slicer for lines in self._lines_read_by(variable)] or self.slicers
+        slicers = [
+            observations.slicer for observations in self._observations_read_by(variable)
+        ] or self.slicers
         for slicer in slicers:
             if shared := self._dims_along(slicer) & set(dims):
                 slicer.inputs[value] = dims.index(shared.pop())
@@ -240,18 +255,20 @@ class Discovery:
         named = ((self._dims.get(value.name), axis) for value, axis in slicer.inputs.items())
         return {dims[axis] for dims, axis in named if dims and dims[axis] is not None}
 
-    def _lines_read_by(self, variable: ModelVariable) -> list[LineSet]:
-        """The lines of a variable that looks up a covariate, or uses an index that is known."""
+    def _observations_read_by(self, variable: ModelVariable) -> list[ObservationSet]:
+        """The observations of a variable that looks up a covariate or uses a known index."""
         if not any(n > 1 for n in self.values[variable.name].type.shape):
             return []
         term = self.normalise(self._written(variable))
-        known = [lines for lines in self.line_sets if lines.is_read_by(term)]
+        known = [
+            observations for observations in self.observation_sets if observations.is_read_by(term)
+        ]
         for node in toposort([] if known else [term]):
             for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
                 sources = origins(node.inputs[0], axis)
                 is_of_rows = any(self.slicer.inputs.get(x) == own for x, own in sources)
-                if is_of_rows and (lines := self._add_lines(index)):
-                    return [lines]
+                if is_of_rows and (observations := self._add_observations(index)):
+                    return [observations]
         return known
 
     def is_fragile(self, name: str) -> bool:

@@ -20,15 +20,19 @@ def refuse_leaks(found: Discovery, row: RowModel, table: Table) -> None:
     target = row.target
     columns = {c.value: f'the data "{c.name}"' for c in row.covariates}
     for term in row.terms:
-        level = table.by_line(term.lines)
+        level = table.by_observation(term.observations)
         labelled = ~level.gaps_of(target).ravel()
         labels = level.values[target.value].ravel()[labelled]
         suspects = [
             (columns[v], level.values[v]) for v in free_inputs([term.graph]) if v in columns
         ]
         suspects += [("an array", array) for array in _looked_up(term.graph, found, level)]
-        # A row's lines agree with each other anyway, so only one of them is evidence.
-        owners = np.arange(len(table)) if term.lines is None else table.lines[term.lines].index
+        # A row's observations agree with each other anyway, so only one of them is evidence.
+        owners = (
+            np.arange(len(table))
+            if term.observations is None
+            else table.observations[term.observations].index
+        )
         _, firsts, codes = np.unique(owners[labelled], return_index=True, return_inverse=True)
         for source, array in suspects if len(labels) else ():
             cells = array[labelled].reshape(len(labels), -1)

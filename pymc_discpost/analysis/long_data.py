@@ -1,8 +1,8 @@
 """Long data: measurements that an index ties to the rows, as in ``mu[c[subject]]``.
 
-Such a graph is cut at each lookup by that index. What is left has the lines as its rows, and is
-sliced to one line as any other is to one row. Each cut is then mended with the one-row form of what
-was looked up.
+Such a graph is cut at each lookup by that index. What is left has the observations as its rows, and
+is sliced to one observation as any other is to one row. Each cut is then mended with the one-row
+form of what was looked up.
 """
 
 from collections.abc import Collection, Hashable, Sequence
@@ -19,10 +19,12 @@ from pymc_discpost.analysis.normalise import Normaliser
 from pymc_discpost.analysis.slicer import ROW_INDEXING, RowSlicer, RowsMixed
 from pymc_discpost.graph.edit import constant, free_inputs, reads, reapply, rebuild, substitute
 from pymc_discpost.graph.ops.gather import Gather
-from pymc_discpost.rows.structure import Lines
+from pymc_discpost.rows.structure import Observations
 
 
-def as_line_index(index: TensorVariable, random: Collection[Variable]) -> TensorVariable | None:
+def as_observation_index(
+    index: TensorVariable, random: Collection[Variable]
+) -> TensorVariable | None:
     """The index as a vector, if it is one and the data alone decide it."""
     if reads(index, random) or sum(n > 1 for n in index.type.shape) > 1:
         return None
@@ -39,8 +41,8 @@ def as_line_index(index: TensorVariable, random: Collection[Variable]) -> Tensor
     return index if index.ndim == 1 else None
 
 
-class LineSet:
-    """The lines of one index, and the slicer that treats them as rows."""
+class ObservationSet:
+    """The observations of one index, and the slicer that treats them as rows."""
 
     def __init__(
         self,
@@ -65,24 +67,24 @@ class LineSet:
         return frozenset(leaves), self._normalise.evaluate(index).astype("int64").tobytes()
 
     def _position(self, node: Apply) -> int | None:
-        """Which index of this node is the lines', if it looks up the rows with it."""
+        """Which index of this node is the observations', if it looks up the rows with it."""
         for position, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
             if (
                 node.inputs[0].type.shape[position] == self.rows.n
                 and self.slicer.n in index.type.shape
             ):
-                vector = as_line_index(index, self._random)
+                vector = as_observation_index(index, self._random)
                 if vector is not None and self._key_of(vector) == self._key:
                     return position
         return None
 
     def is_read_by(self, graph: Variable) -> bool:
-        """Whether the graph has these lines."""
+        """Whether the graph has these observations."""
         crosses = any(self._position(node) is not None for node in toposort([graph]))
         return crosses or reads(graph, set(self.slicer.inputs) & set(self._random))
 
     def cut(self, graph: TensorVariable) -> TensorVariable:
-        """The graph with a placeholder of the lines for each lookup of the rows."""
+        """The graph with a placeholder of the observations for each lookup of the rows."""
         [result] = rebuild([graph], self._cuts, self._cut_node)
         for link in set(free_inputs([result])) & set(self._links):
             base, axis = self._links[link]
@@ -107,8 +109,8 @@ class LineSet:
         indices[position] = constant(np.arange(self.slicer.n).reshape(indices[position].type.shape))
         return [node.op(link, *indices)]
 
-    def one_line(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
-        """The graph for one line. Its lines' axis is traced, unless it is given."""
+    def one_observation(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
+        """The graph for one observation. Its observations' axis is traced, unless it is given."""
         graph = self.cut(graph)
         if axis is None:
             sliced = self.slicer.one_row_of(graph)
@@ -120,16 +122,16 @@ class LineSet:
         return substitute(sliced, {leaf: self.rows.one_row(*links[leaf]) for leaf in read})
 
     def align_index(self) -> None:
-        """Record that the containers behind the index have an entry for each line, or row."""
+        """Record that the index's containers have an entry for each observation, or row."""
         if self._mask is None:
             self.slicer.align(self.index, 0)
         else:
             self.rows.align(self._mask, 0)
 
     @cached_property
-    def lines(self) -> Lines:
+    def observations(self) -> Observations:
         """What the row model keeps of all this."""
         self.align_index()
         by_mask = self._mask is not None
         owner = self.rows.one_row(self._mask, 0) if by_mask else self.slicer.one_row(self.index, 0)
-        return Lines(owner, by_mask, self.slicer.row_number, self.slicer.n)
+        return Observations(owner, by_mask, self.slicer.row_number, self.slicer.n)

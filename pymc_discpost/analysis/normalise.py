@@ -25,7 +25,7 @@ from pytensor.tensor.special import LogSoftmax, Softmax
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.reindexing import design_as_lookup, some_lines
+from pymc_discpost.analysis.reindexing import design_as_lookup, some_observations
 from pymc_discpost.analysis.unroll import unrolled
 from pymc_discpost.compat.graphs import IndexingOp, ScatterOp, index_tuple, working_axis
 from pymc_discpost.errors import ModelError
@@ -164,9 +164,9 @@ class Normaliser:
             return base
         axes, [first, *others] = list(indices), indices.values()
         if isinstance(first, Constant) and first.ndim == 1 and not others:
-            lines = some_lines(base, axes[0], first.data, self.n_rows)
-            if lines is not None:
-                return lines
+            observations = some_observations(base, axes[0], first.data, self.n_rows)
+            if observations is not None:
+                return observations
         result = gather(pt.moveaxis(base, axes, range(len(axes))), *indices.values())
         if axes[-1] - axes[0] >= len(axes):  # NumPy puts separated indices first.
             return result
@@ -242,10 +242,10 @@ def _scatter(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser
 @_translate.register(Softmax | LogSoftmax)
 def _softmax(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
     [logits], last = inputs, inputs[0].ndim - 1
-    log_shares = logits - stability.logsumexp(logits, op.axis, keepdims=True)
-    shares = pt.exp(log_shares)
+    log_probabilities = logits - stability.logsumexp(logits, op.axis, keepdims=True)
+    shares = pt.exp(log_probabilities)
     shares.tag.is_softmax = op.axis in (-1, last, (-1,), (last,))
-    return [shares if isinstance(op, Softmax) else log_shares]
+    return [shares if isinstance(op, Softmax) else log_probabilities]
 
 
 @_translate.register(OpFromGraph)

@@ -13,7 +13,7 @@ from pymc_discpost.analysis.slicer import RowSlicer
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import rows_first
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.structure import Lines, RowArray, Term
+from pymc_discpost.rows.structure import Observations, RowArray, Term
 from pymc_discpost.rows.table import Table
 
 # Loose enough for single precision.
@@ -32,7 +32,11 @@ def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, R
             _check_normal_form(name, as_written(written), whole(found.normalise(written)))
         expected = sum(np.sum(whole(piece.graph)) for piece in pieces)
         if np.isfinite(expected):
-            own = [table.by_line(x.lines).evaluate(x.graph) for x in terms if x.name == name]
+            own = [
+                table.by_observation(x.observations).evaluate(x.graph)
+                for x in terms
+                if x.name == name
+            ]
             cells = np.concatenate([np.asarray(each).ravel() for each in own])
             rounding = np.finfo(np.result_type(cells, np.float32)).eps ** 0.5 * np.abs(cells).sum()
             if not abs(cells.sum() - expected) <= _TOLERANCE + rounding:
@@ -42,18 +46,21 @@ def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, R
 def _probe_table(found: Discovery, arrays: dict[Variable, RowArray]) -> Table:
     whole = found.normalise.evaluate
 
-    def level(lines: Lines | None, slicer: RowSlicer, index: np.ndarray) -> Table:
+    def level(observations: Observations | None, slicer: RowSlicer, index: np.ndarray) -> Table:
         values = {
             array.value: rows_first(whole(x), array.axis, array.value.type.shape[array.axis])
             for x, array in arrays.items()
-            if array.lines is lines
+            if array.observations is observations
         }
         return Table(pd.Index(index), values | {slicer.row_number: np.arange(slicer.n)})
 
     return replace(
         level(None, found.slicer, np.arange(found.n)),
         settings={x: whole(x) for x in [*found.values.values(), *found.containers]},
-        lines={x.lines: level(x.lines, x.slicer, x.owners % found.n) for x in found.line_sets},
+        observations={
+            x.observations: level(x.observations, x.slicer, x.owners % found.n)
+            for x in found.observation_sets
+        },
     )
 
 

@@ -14,7 +14,7 @@ from pymc_discpost.graph.edit import constant, fold, spread, with_shape
 from pymc_discpost.graph.ops.gather import Gather, gather, identity_index
 
 
-def some_lines(
+def some_observations(
     base: TensorVariable, axis: int, picks: np.ndarray, n_rows: int
 ) -> TensorVariable | None:
     """``f(u[subject])[picks]`` as ``f(u[subject[picks]])``; None if the base has no such lookup."""
@@ -24,19 +24,21 @@ def some_lines(
         is_lookup = node and isinstance(node.op, Gather) and own < node.inputs[1].ndim
         return bool(is_lookup) and n_rows in node.inputs[0].type.shape[: node.nin - 1]
 
-    n_lines = base.type.shape[axis]
-    if n_lines == n_rows or not any(looks_up_rows(*origin) for origin in origins(base, axis)):
+    n_observations = base.type.shape[axis]
+    if n_observations == n_rows or not any(
+        looks_up_rows(*origin) for origin in origins(base, axis)
+    ):
         return None
 
     @cache
     def picked(tensor: TensorVariable, own: int) -> TensorVariable:
         node, shape = tensor.owner, list(tensor.type.shape)
-        found, shape[own] = node and links(node, own, n_lines), len(picks)
+        found, shape[own] = node and links(node, own, n_observations), len(picks)
         keeps_cells = (
             node
             and isinstance(node.op, Gather)
             and own < node.inputs[1].ndim
-            and identity_index(node, own, n_lines) is not None
+            and identity_index(node, own, n_observations) is not None
         )
         if not found or keeps_cells or isinstance(node.op, Reshape):
             return pt.moveaxis(gather(pt.moveaxis(tensor, own, 0), constant(picks)), 0, own)

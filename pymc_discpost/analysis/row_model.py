@@ -13,7 +13,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.axis_names import name_axes
 from pymc_discpost.analysis.discover import KEEP_AS_PARAMETER, Discovery, coupled, rows_kept_apart
-from pymc_discpost.analysis.long_data import LineSet
+from pymc_discpost.analysis.long_data import ObservationSet
 from pymc_discpost.analysis.probe import LARGEST_PROBE
 from pymc_discpost.analysis.recheck import check_at_probe
 from pymc_discpost.analysis.sites import SiteReader, event_ndim
@@ -29,7 +29,7 @@ from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Site, 
 
 def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | None) -> RowModel:
     """Slice every per-row density, and check the result against the model as written."""
-    lines = [each.lines for each in found.line_sets]
+    observations = [each.observations for each in found.observation_sets]
     terms = [term for name in found.pieces for term in _terms(found, name)]
     names = [name for name in found.variables if name in found.pieces]
     parameters = {name: value for name, value in found.values.items() if name not in names}
@@ -63,7 +63,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
     sites = {}
     for name, value in values.items():
         [term], array = [x for x in terms if x.name == name], arrays[found.values[name]]
-        reader = SiteReader(found, found.variables[name], found.pieces[name][0].lines, known)
+        reader = SiteReader(found, found.variables[name], found.pieces[name][0].observations, known)
         is_parent, is_real = _is_parent(name, value, terms), value.dtype.startswith("float")
         ndim = event_ndim(found, name, term.graph, value)
         with rows_kept_apart(name):
@@ -83,7 +83,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
     checks = [check for check in checks if known.issuperset(free_inputs([check.graph]))]
     # What an assertion says of a parameter or a latent rules its other values out.
     potentials += [
-        Term("an assertion", pt.switch(check.graph, 0.0, -np.inf), check.lines)
+        Term("an assertion", pt.switch(check.graph, 0.0, -np.inf), check.observations)
         for check in checks
         if reads(check.graph, unknown) and check.name in found.normalise.users_messages
     ]
@@ -97,7 +97,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         containers={
             x: replace(container, axes=axes[x]) for x, container in found.containers.items()
         },
-        lines=lines,
+        observations=observations,
         row_number=found.slicer.row_number,
         n_rows=found.n,
         total_size=_total_size(found, list(sites.values())),
@@ -112,33 +112,37 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
 
 
 def _terms(found: Discovery, name: str) -> Iterator[Term]:
-    """One term for the rows, and one for each set of lines, that this density has cells for."""
-    sets = list(dict.fromkeys(piece.lines for piece in found.pieces[name]))
+    """A term for the rows, and for each set of observations, that this density has cells for."""
+    sets = list(dict.fromkeys(piece.observations for piece in found.pieces[name]))
     if name in found.values and sets != [_place(found, found.values[name])[0]]:
         raise coupled(name, "its values and its density are tied to the rows in different ways")
-    for lines in sets:
+    for observations in sets:
         with rows_kept_apart(name):
-            own = [found.one_row(x.graph, lines) for x in found.pieces[name] if x.lines is lines]
+            own = [
+                found.one_row(x.graph, observations)
+                for x in found.pieces[name]
+                if x.observations is observations
+            ]
         graph = own[0] if len(own) == 1 else pt.add(*(piece.sum() for piece in own))
-        yield Term(name, graph, lines.lines if lines else None)
+        yield Term(name, graph, observations.observations if observations else None)
 
 
-def _place(found: Discovery, whole: Variable) -> tuple[LineSet | None, int]:
+def _place(found: Discovery, whole: Variable) -> tuple[ObservationSet | None, int]:
     place = found.place_of(whole)
     assert place is not None
     return place
 
 
 def _row_array(found: Discovery, whole: Variable, axes: tuple[Axis, ...]) -> RowArray:
-    lines, axis = _place(found, whole)
-    value = (found.slicer if lines is None else lines.slicer).one_row(whole, axis)
+    observations, axis = _place(found, whole)
+    value = (found.slicer if observations is None else observations.slicer).one_row(whole, axis)
     name = found.containers[whole].name if whole in found.containers else whole.name
     return RowArray(
         name=name or "an unnamed array",
         value=value,
         axis=axis,
         axes=axes,
-        lines=lines.lines if lines else None,
+        observations=observations.observations if observations else None,
     )
 
 
@@ -161,14 +165,18 @@ def _source(found: Discovery, name: str) -> Cells | TensorVariable | None:
 
 def _assertions(found: Discovery) -> Iterator[Term]:
     for message, condition in list(found.normalise.assertions):
-        of_lines = (
+        of_observations = (
             x
-            for x in found.line_sets
+            for x in found.observation_sets
             if x.is_read_by(condition) or reads(condition, x.slicer.inputs)
         )
-        lines = next(of_lines, None)
+        observations = next(of_observations, None)
         with suppress(RowsMixed):
-            yield Term(message, found.one_row(condition, lines), lines.lines if lines else None)
+            yield Term(
+                message,
+                found.one_row(condition, observations),
+                observations.observations if observations else None,
+            )
 
 
 def _derived(

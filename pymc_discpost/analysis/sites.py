@@ -13,7 +13,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.discover import Discovery
-from pymc_discpost.analysis.long_data import LineSet
+from pymc_discpost.analysis.long_data import ObservationSet
 from pymc_discpost.analysis.slicer import RowsMixed
 from pymc_discpost.analysis.variables import ModelVariable
 from pymc_discpost.compat.graphs import default_transform, support_point
@@ -35,12 +35,21 @@ class SiteReader:
     """Gives one-row graphs about a variable, which read nothing but the `known` placeholders."""
 
     def __init__(
-        self, found: Discovery, variable: ModelVariable, lines: LineSet | None, known: set[Variable]
+        self,
+        found: Discovery,
+        variable: ModelVariable,
+        observations: ObservationSet | None,
+        known: set[Variable],
     ) -> None:
-        self._found, self._variable, self._lines, self._known = found, variable, lines, known
+        self._found, self._variable, self._observations, self._known = (
+            found,
+            variable,
+            observations,
+            known,
+        )
 
     def _one_row(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
-        result = self._found.one_row(self._found.normalise(graph), self._lines, axis)
+        result = self._found.one_row(self._found.normalise(graph), self._observations, axis)
         if not self._known.issuperset(free_inputs([result])):
             raise RowsMixed("reading all the rows")
         return result

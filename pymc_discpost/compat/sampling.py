@@ -18,8 +18,8 @@ from pytensor.graph.basic import Variable
 from pytensor.link.numba.linker import NumbaLinker
 from pytensor.link.vm import VMLinker
 
-from pymc_discpost.aliases import Point, Trace
 from pymc_discpost.compat.traces import ARVIZ_0
+from pymc_discpost.types import Point, Trace
 
 __all__ = [
     "CheckParameterValue",

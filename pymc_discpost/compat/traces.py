@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_discpost.aliases import Trace
+from pymc_discpost.types import Trace
 
 if TYPE_CHECKING:
     import arviz as az

@@ -14,7 +14,7 @@ import scipy.sparse
 from pymc_discpost import families
 from pymc_discpost.errors import ModelError
 from pymc_discpost.families._inputs import whole_numbers
-from pymc_discpost.families._smooth_density import SmoothDensity
+from pymc_discpost.families.smooth.density import SmoothDensity
 from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.tables import Labels, TableEncoding
 

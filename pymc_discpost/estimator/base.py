@@ -19,7 +19,6 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.estimator import saving, scoring
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction
@@ -40,6 +39,7 @@ from pymc_discpost.tables import RawTable
 from pymc_discpost.tables.checks import check_new_rows
 from pymc_discpost.tables.frames import plain_name, row_names
 from pymc_discpost.tables.labels import is_labelled
+from pymc_discpost.types import Trace
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -12,19 +12,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator import saving, scoring, stacking
 from pymc_discpost.estimator.adapters import Cells, FamilyFunction, adapter_for, resolve_family
 from pymc_discpost.estimator.arguments import ClassWeight
 from pymc_discpost.estimator.base import PosteriorClassifier
+from pymc_discpost.estimator.sampling import sample_without_divergences
 from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.queries.log_odds import log_odds_terms
-from pymc_discpost.queries.probabilities import log_probabilities, predict_proba
+from pymc_discpost.queries.probabilities import log_probabilities_of, predict_proba
 from pymc_discpost.rewriting.record import rewrite_of
-
-_CAREFUL_TARGETS = (0.99, 0.997, 0.999)
+from pymc_discpost.types import Trace
 
 
 class DiscriminativeClassifier(PosteriorClassifier):
@@ -163,15 +162,13 @@ class DiscriminativeClassifier(PosteriorClassifier):
         return (float(weight),)
 
     def _sample_one(self, training: Training, weight: float, rng: np.random.Generator) -> Trace:
-        targets: tuple = (self.target_accept,)
-        if self.target_accept == "auto":
-            targets = (0.9, *_CAREFUL_TARGETS) if weight else _CAREFUL_TARGETS
-        for target in targets:
-            nuts = Nuts(self.draws, self.tune, self.chains, target, self.progressbar)
-            idata = nuts(training.posterior(weight), rng)
-            if not divergences(idata):
-                break
-        return idata
+        return sample_without_divergences(
+            training.posterior(weight),
+            Nuts(self.draws, self.tune, self.chains, progressbar=self.progressbar),
+            rng,
+            target_accept=self.target_accept,
+            has_margin=weight > 0,
+        )
 
     @property
     def _generative_weight(self) -> float:
@@ -220,7 +217,7 @@ class _ModelScorer(scoring.Scorer):
         if not len(cells):
             return np.empty((*self._shape, 0))
         with already_checked():
-            return log_probabilities(self._model, self._idata, self.design.data(cells))
+            return log_probabilities_of(self._model, self._idata, self.design.data(cells))
 
     def odds_alone(
         self, cells: np.ndarray, columns: Sequence[int], pair: tuple[int, int]
@@ -244,7 +241,7 @@ class _ModelScorer(scoring.Scorer):
 
 
 def _check_classes(model: pm.Model, classes: np.ndarray) -> None:
-    if (found := rewrite_of(model).analysis.classes) != range(len(classes)):
+    if (found := rewrite_of(model).analysis.target.classes) != range(len(classes)):
         own = f"run from {found.start} to {found.stop - 1}" if found else "cannot be listed"
         raise ModelError(
             f'The classes of "c" {own}, but the labels have {len(classes)}. Let the family take '

@@ -8,7 +8,6 @@ import pandas as pd
 import scipy.sparse
 import xarray as xr
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.estimator.adapters import FamilyFunction, resolve_family
@@ -16,10 +15,11 @@ from pymc_discpost.estimator.design import Design
 
 # Pickles of the first release look for Training in this module.
 from pymc_discpost.estimator.training import Training
-from pymc_discpost.storage import FileFormat
+from pymc_discpost.saving.file_format import FileFormat
 from pymc_discpost.tables import TableEncoding
 from pymc_discpost.tables.checks import ColumnProfile
 from pymc_discpost.tables.frames import plain_name
+from pymc_discpost.types import Trace
 
 FORMAT = FileFormat("pymc-discpost classifier", 2, "a classifier's save")
 _SPARSE_PARTS = ("data", "indices", "indptr")

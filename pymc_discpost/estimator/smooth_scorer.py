@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
-from pymc_discpost.estimator.completions import SETS, GapModel
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.estimator.scoring import Scorer, columns_of
 from pymc_discpost.estimator.training import Training
-from pymc_discpost.families._basis import LINE, Basis
-from pymc_discpost.families._smooth_density import component_scores
-from pymc_discpost.families._smooth_prior import SmoothPrior
+from pymc_discpost.families.smooth.basis import LINE, Basis
+from pymc_discpost.families.smooth.completions import SETS, GapModel
+from pymc_discpost.families.smooth.density import component_scores
+from pymc_discpost.families.smooth.prior import SmoothPrior
 
 # exp gives no less than this, in single precision too, so a log probability is always finite.
 _LOWEST_SCORE = -80.0

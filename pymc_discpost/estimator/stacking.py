@@ -7,8 +7,8 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.traces import make_trace, pointwise_elpd, trace_group
+from pymc_discpost.types import Trace
 from pymc_discpost.validation.leave_one_out import STACKED, loo
 
 CANDIDATE_WEIGHTS = (0.0, 0.1, 1.0)

@@ -2,29 +2,22 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 from sklearn.exceptions import ConvergenceWarning
 
-from pymc_discpost.aliases import Trace
-from pymc_discpost.compat.traces import make_trace, trace_group
-from pymc_discpost.errors import DataError
+from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.estimator.adapters import resolve_family
 from pymc_discpost.estimator.arguments import ClassWeight
 from pymc_discpost.estimator.base import PosteriorClassifier
+from pymc_discpost.estimator.sampling import sample_quickly
 from pymc_discpost.estimator.smooth_scorer import SmoothScorer, SmoothTerms
 from pymc_discpost.estimator.training import Training
-from pymc_discpost.families._smooth_density import SmoothDensity
-from pymc_discpost.families._smooth_prior import COMPONENTS
+from pymc_discpost.families.smooth.density import SmoothDensity
+from pymc_discpost.families.smooth.prior import COMPONENTS
 from pymc_discpost.fitting.nuts import Nuts, divergences
-from pymc_discpost.memory import require_memory
 
-# Predictions settle long before the parameters do, so many short trajectories serve them best.
-_TARGET_ACCEPT, _MAX_DEPTH = 0.87, 5
-# A chain that accepts less than this has run into a narrower region than it was tuned in.
-_STUCK_BELOW, _CAREFUL_TARGET = 0.55, 0.97
 _ROWS_CHECKED = 200
 _MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
 
@@ -32,7 +25,7 @@ _MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
 class TableClassifier(PosteriorClassifier):
     """Give the best class probabilities that it can on a small raw table, in seconds.
 
-    It samples the discriminative posterior of :func:`~pymc_discpost.families.smooth_mixtures`, with
+    It samples the discriminative posterior of :func:`~pymc_discpost.families.smooth.model`, with
     nothing to compile or tune. A new row's gaps are averaged over what its other cells imply.
 
     Parameters
@@ -99,19 +92,11 @@ class TableClassifier(PosteriorClassifier):
         return resolve_family("smooth_mixtures", {"components": self.components})
 
     def _sample(self, training: Training, rng: np.random.Generator) -> None:
-        nuts = Nuts(
-            self.draws, self.tune, self.chains, _TARGET_ACCEPT, self.progressbar, _MAX_DEPTH
-        )
+        nuts = Nuts(self.draws, self.tune, self.chains, progressbar=self.progressbar)
         training = training.in_standard_order()
         density = training.posterior(0.0)
         assert isinstance(density, SmoothDensity)
-        require_memory(
-            4.0 * self.chains * self.draws * density.start.size,
-            f"Keeping the draws of {density.start.size:,} parameters",
-            "Use fewer draws, columns, levels, classes or components.",
-            DataError,
-        )
-        self.idata_ = _without_stuck_chains(nuts, density, rng)
+        self.idata_ = sample_quickly(density, nuts, rng)
         posterior = trace_group(self.idata_, "posterior")
         self._terms = SmoothTerms.learn(training, density.prior.basis, posterior)
         self.sampling_error_ = self._sampling_error(training)
@@ -144,19 +129,3 @@ class TableClassifier(PosteriorClassifier):
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
         self.sampling_error_ = settings["sampling_error"]
         self._terms = SmoothTerms.from_groups(groups, self._training.design)
-
-
-def _without_stuck_chains(nuts: Nuts, density: SmoothDensity, rng: np.random.Generator) -> Trace:
-    """Sample, and run any chain that got stuck once more, with smaller steps."""
-    idata = nuts(density, rng)
-    acceptance = idata.sample_stats["acceptance_rate"].mean("draw").to_numpy()
-    if not len(stuck := np.flatnonzero(acceptance < _STUCK_BELOW)):
-        return idata
-    again = replace(nuts, chains=len(stuck), target_accept=_CAREFUL_TARGET)(density, rng)
-    groups = {}
-    for name in ("posterior", "sample_stats"):
-        first, second = trace_group(idata, name), trace_group(again, name)
-        assert first is not None and second is not None
-        parts = [first.drop_isel(chain=stuck), second.isel(chain=slice(len(stuck)))]
-        groups[name] = xr.concat(parts, "chain").assign_coords(chain=first["chain"])
-    return make_trace(groups)

@@ -11,8 +11,8 @@ import pandas as pd
 import pymc as pm
 
 from pymc_discpost import families
-from pymc_discpost.accuracy import integration_error
-from pymc_discpost.diagnostics import diagnose
+from pymc_discpost.checking.diagnostics import diagnose
+from pymc_discpost.checking.integration_error import integration_error
 from pymc_discpost.errors import DataError, IntegrationWarning
 from pymc_discpost.experiments.corpora import (
     Information,
@@ -22,7 +22,7 @@ from pymc_discpost.experiments.corpora import (
 )
 from pymc_discpost.experiments.runner import generator_for, run_resumably
 from pymc_discpost.fitting.nuts import Nuts
-from pymc_discpost.optimize import conditional_ml
+from pymc_discpost.fitting.point_estimates import conditional_ml
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.transforms import discriminative, generative
 from pymc_discpost.validation.scores import perplexity
@@ -122,7 +122,7 @@ def _fit(
             # A gradient of the LDAs costs tens of times that of the unigrams.
             length, depth = (150, 5) if setting == "LDAs" else (500, 10)
             length = 30 if quick else length
-            fit = Nuts(length, length, 2, target_accept=0.8, max_depth=depth)(model, rng)
+            fit = Nuts(length, length, 2, target_accept=0.8, max_treedepth=depth)(model, rng)
             diagnosis = diagnose(model, fit)
             row = {"r_hat": diagnosis.r_hat, "divergences": diagnosis.divergences}
         data = {"x": counts[test]}

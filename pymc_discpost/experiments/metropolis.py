@@ -9,9 +9,9 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.fitting.density import Density
+from pymc_discpost.types import Seed, Trace
 
 _ACCEPTANCE = 0.3
 _PILOT_STEPS = 1000

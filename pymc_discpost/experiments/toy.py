@@ -13,7 +13,6 @@ import pandas as pd
 from pymc.exceptions import ImputationWarning
 
 from pymc_discpost import families
-from pymc_discpost.aliases import Seed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.experiments.metropolis import Metropolis
 from pymc_discpost.experiments.runner import generator_for, run_resumably
@@ -21,6 +20,7 @@ from pymc_discpost.experiments.toy_figures import draw_curves, draw_winners
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.transforms import discriminative, generative
+from pymc_discpost.types import Seed
 from pymc_discpost.validation.scores import perplexity
 
 SIZES = (32, 64, 128, 256, 512, 1024)
@@ -159,5 +159,5 @@ def _sampler(name: str, quick: bool) -> Nuts | Metropolis:
     if name == "metropolis":
         return Metropolis(draws=50, chains=2) if quick else Metropolis()
     # Longer paths would only wander along directions that leave the predictions unchanged.
-    nuts = Nuts(draws=150, tune=150, chains=3, max_depth=7)
+    nuts = Nuts(draws=150, tune=150, chains=3, max_treedepth=7)
     return replace(nuts, draws=30, tune=50, chains=2) if quick else nuts

@@ -13,7 +13,7 @@ from pymc_discpost.families.logistic_regression import logistic_regression
 from pymc_discpost.families.mixture_of_ldas import mixture_of_ldas
 from pymc_discpost.families.mixture_of_unigrams import mixture_of_unigrams
 from pymc_discpost.families.naive_bayes import naive_bayes
-from pymc_discpost.families.smooth_mixtures import smooth_mixtures
+from pymc_discpost.families.smooth.model import smooth_mixtures
 from pymc_discpost.families.toy_gaussians import toy_gaussians
 from pymc_discpost.tables import TableEncoding
 

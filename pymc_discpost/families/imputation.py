@@ -8,8 +8,8 @@ from pytensor.compile import Mode
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable
 
-from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.errors import ModelError
+from pymc_discpost.types import Seed, Trace
 
 _SAMPLE_THE_GAPS = "Pass a trace from pm.sample on the plain model, which samples the gaps too."
 

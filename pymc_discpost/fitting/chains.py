@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.compat.sampling import RunningChain, start_nutpie
 from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import ModelError
 from pymc_discpost.fitting.protocol import LogDensity, value_and_gradient
+from pymc_discpost.types import Trace
 
 _STATISTICS = [
     *("depth", "diverging", "energy", "energy_error", "index_in_trajectory", "logp"),

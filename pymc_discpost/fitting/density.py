@@ -13,7 +13,6 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.aliases import Point
 from pymc_discpost.compat.sampling import initial_values
 from pymc_discpost.fitting.backends import Backend, NoGradientError, compile_gradient
 from pymc_discpost.fitting.open_shapes import OpenGraph, open_graph, with_known_shapes
@@ -22,6 +21,7 @@ from pymc_discpost.graph.batch import batch_all, stack_of
 from pymc_discpost.graph.dims import lowered
 from pymc_discpost.graph.edit import constant, free_inputs, substitute
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.types import Point
 
 # The bytes that intermediate results may take while draws are transformed.
 _WORKING_MEMORY = 2**26

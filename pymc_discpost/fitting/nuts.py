@@ -11,7 +11,6 @@ import xarray as xr
 from pytensor.compile.mode import Mode
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.aliases import Seed, Trace
 from pymc_discpost.compat.sampling import python_linker, uses_nuts
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
@@ -23,6 +22,7 @@ from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.protocol import LogDensity, jittered_start
 from pymc_discpost.fitting.through_pymc import can_fork, pymc_sample
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarloAverage
+from pymc_discpost.types import Seed, Trace
 
 # The depth of a usual tree, from which the work of a fit is foretold.
 _USUAL_DEPTH = 5
@@ -49,7 +49,7 @@ class Nuts:
     chains: int = 4
     target_accept: float = 0.9
     progressbar: bool | None = False
-    max_depth: int = 10
+    max_treedepth: int = 10
     jitter: float = 1.0
     cores: int | None = None
     fits: int = 1
@@ -65,16 +65,16 @@ class Nuts:
                 f"draws, tune and chains are {counts}, and target_accept is {self.target_accept!r}."
                 " Use positive integers, and a number between 0 and 1."
             )
-        if not (_is_count(self.max_depth) and (self.cores is None or _is_count(self.cores))):
+        if not (_is_count(self.max_treedepth) and (self.cores is None or _is_count(self.cores))):
             raise ModelError(
-                f"The tree depth is {self.max_depth!r}, and cores is {self.cores!r}. Use positive "
-                "integers."
+                f"The tree depth is {self.max_treedepth!r}, and cores is {self.cores!r}. Use "
+                "positive integers."
             )
 
     @property
     def gradients(self) -> int:
         """About how many gradients the fit will take."""
-        return self.chains * (self.tune + self.draws) * 2 ** min(self.max_depth, _USUAL_DEPTH)
+        return self.chains * (self.tune + self.draws) * 2 ** min(self.max_treedepth, _USUAL_DEPTH)
 
     def __call__(self, model: pm.Model | LogDensity, random_seed: Seed = None) -> Trace:
         """Sample. What NUTS cannot sample alone goes to the steps that `pm.sample` assigns."""
@@ -107,7 +107,7 @@ class Nuts:
         if not (with_nutpie and find_spec("nutpie")):
             return self._without_nutpie(density, starts, rng)
         settings = {"draws": int(self.draws), "tune": int(self.tune)}
-        steps = {"target_accept": float(self.target_accept), "maxdepth": int(self.max_depth)}
+        steps = {"target_accept": float(self.target_accept), "maxdepth": int(self.max_treedepth)}
         chains = [
             Chain(number, start, int(own.integers(2**31)), settings | steps)
             for number, (start, own) in enumerate(zip(starts, rngs, strict=True))
@@ -138,7 +138,7 @@ class Nuts:
         return every_draw(trace)
 
     def _steps(self) -> dict[str, object]:
-        return {"nuts": {"target_accept": self.target_accept, "max_treedepth": self.max_depth}}
+        return {"nuts": {"target_accept": self.target_accept, "max_treedepth": self.max_treedepth}}
 
     def _with_pymc(self, model: pm.Model, rng: np.random.Generator, **options: object) -> Trace:
         return pymc_sample(

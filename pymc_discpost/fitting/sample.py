@@ -13,7 +13,6 @@ import numpy as np
 import pymc as pm
 from pymc.model.transform.optimization import freeze_dims_and_data
 
-from pymc_discpost.aliases import Point, Seed, Trace
 from pymc_discpost.compat.sampling import data_groups, log_convergence
 from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.errors import DataError, ModelError
@@ -21,6 +20,7 @@ from pymc_discpost.fitting.backends import Backend, NoGradientError, mode_of
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import Nuts, separate
 from pymc_discpost.fitting.through_pymc import pymc_sample
+from pymc_discpost.types import Point, Seed, Trace
 
 # Under PyMC's own logger, so that it is shown and silenced along with PyMC's messages.
 _log = logging.getLogger("pymc.discpost")

@@ -12,8 +12,8 @@ from types import FrameType, ModuleType
 import pymc as pm
 from pymc.exceptions import SamplingError
 
-from pymc_discpost.aliases import Trace
 from pymc_discpost.errors import ModelError
+from pymc_discpost.types import Trace
 
 
 class _Interrupted(BaseException):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import partial, singledispatch
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,6 +10,7 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.analysis.target import Classes, Quantity, Target
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.joint.kernels.feature import restore_infinity
 from pymc_discpost.joint.marginals import elimination
@@ -68,9 +70,9 @@ def build_joint(
 ) -> Joint:
     """Build L for a table, and for its gaps; see `Inputs` for `live` and `reusable`."""
     analysis = analysis.for_table(table)
-    filled = table if analysis.classes else with_target(analysis, table)
-    parts = build_parts(analysis, filled, integration, _varying_and_common, live, reusable)
-    return Joint(analysis, table, [_as_two(part, analysis) for part in parts])
+    filled, totals = with_target(analysis, table), partial(_totals, analysis.target)
+    parts = build_parts(analysis, filled, integration, totals, live=live, reusable=reusable)
+    return Joint(analysis, table, [_as_two(analysis.target, part) for part in parts])
 
 
 def with_target(analysis: Analysis, table: Table) -> Table:
@@ -82,20 +84,32 @@ def with_target(analysis: Analysis, table: Table) -> Table:
     return table.with_array(target, valid, np.ones(valid.shape, bool))
 
 
-def _varying_and_common(builder: Builder) -> list[TensorVariable]:
+def _totals(target: Target, builder: Builder) -> list[TensorVariable]:
     density = RowDensity(builder.analysis, builder.inputs, builder.rule)
-    if (label := density.label) is not None:
-        factors = builder.reduce(density.terms, density.unknowns, [label]).factors
-        varying = elimination.total_by_state([f for f in factors if f.plates], label)
-        totals = [varying, elimination.total([f for f in factors if not f.plates])]
-    else:
-        totals = _with_and_without_target(builder, density)
+    totals = _reduce(target, builder, density)
     builder.paths |= density.paths
     builder.removals |= density.removals
     return [restore_infinity(x.astype("float64")) for x in totals]
 
 
-def _with_and_without_target(builder: Builder, density: RowDensity) -> list[TensorVariable]:
+@singledispatch
+def _reduce(kind: Target, builder: Builder, density: RowDensity) -> list[TensorVariable]:
+    """Remove a row's unknowns. The last of the totals is of the terms that the target misses."""
+    raise NotImplementedError(type(kind))
+
+
+@_reduce.register
+def _by_class(kind: Classes, builder: Builder, density: RowDensity) -> list[TensorVariable]:
+    assert density.label is not None
+    factors = builder.reduce(density.terms, density.unknowns, [density.label]).factors
+    varying = elimination.total_by_state([f for f in factors if f.plates], density.label)
+    return [varying, elimination.total([f for f in factors if not f.plates])]
+
+
+@_reduce.register
+def _with_and_without_target(
+    kind: Quantity, builder: Builder, density: RowDensity
+) -> list[TensorVariable]:
     """The terms that the target reaches, at its value and with it removed; and all the others."""
     target = builder.analysis.row.target
     itself = Unknown(target.name, target.value)
@@ -114,14 +128,22 @@ def _with_and_without_target(builder: Builder, density: RowDensity) -> list[Tens
     return [elimination.total(builder.reduce(*problem).factors) for problem in problems]
 
 
-def _as_two(part: Part, analysis: Analysis) -> Part:
+@singledispatch
+def _as_two(kind: Target, part: Part) -> Part:
     """The outputs that `Joint` describes, with any Monte Carlo samples averaged."""
-    *varying, common = part.outputs
+    return replace(part, outputs=_averaged(part, *part.outputs))
+
+
+@_as_two.register
+def _conditional_and_margin(kind: Quantity, part: Part) -> Part:
+    at_value, margin, common = part.outputs
+    if part.built.is_monte_carlo:
+        both, common = _averaged(part, pt.stack(pt.broadcast_arrays(at_value, margin), 1), common)
+        at_value, margin = both[:, 0], both[:, 1]
+    return replace(part, outputs=[pt.shape_padright(at_value - margin), margin + common])
+
+
+def _averaged(part: Part, columns: TensorVariable, common: TensorVariable) -> list[TensorVariable]:
     if isinstance(rule := part.built.rule, MonteCarlo) and rule.noise:
-        columns = varying[0] if analysis.classes else pt.stack(pt.broadcast_arrays(*varying), 1)
-        average, common = rule.average(columns + common[:, None]), pt.zeros(1, "float64")
-        varying = [average] if analysis.classes else [average[:, 0], average[:, 1]]
-    if analysis.classes:
-        return replace(part, outputs=[*varying, common])
-    own, margin = varying
-    return replace(part, outputs=[pt.shape_padright(own - margin), margin + common])
+        return [rule.average(columns + common[:, None]), pt.zeros(1, "float64")]
+    return [columns, common]

@@ -1,4 +1,4 @@
-"""Give each row of long data the same number of lines, so that it is a row like any other.
+"""Give each row of long data the same number of observations, so that it is a row like any other.
 
 Rows of very different lengths go into different groups, so that no row pays for a far longer one.
 """
@@ -14,31 +14,32 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import reads
-from pymc_discpost.rows.structure import Lines, Site, Term
+from pymc_discpost.rows.structure import Observations, Site, Term
 from pymc_discpost.rows.table import Table
 
-# A further group is a further graph to compile, which must save this share of lines, and this many.
-_WORTH_SHARE, _WORTH_LINES = 0.3, 1500
+# A further group is a further graph to compile, so it must save this share of cells, and this many.
+_WORTH_SHARE, _WORTH_CELLS = 0.3, 1500
 
 
 @dataclass(frozen=True)
 class Padded:
-    """Some `rows` of a table, with an analysis and a table of their own that have no lines.
+    """Some `rows` of a table, with an analysis and a table of their own that have no observations.
 
-    `positions` holds, for each row and place, the position of the line there, or -1 for padding.
+    `positions` holds, for each row and place, the position of the observation there, or -1 for
+    padding.
     """
 
     rows: np.ndarray
     analysis: Analysis
     table: Table
-    positions: Mapping[Lines, np.ndarray]
+    positions: Mapping[Observations, np.ndarray]
 
 
 def padded_groups(analysis: Analysis, table: Table) -> list[Padded]:
     """The table in groups, which cover each row once."""
-    if not table.lines:
+    if not table.observations:
         return [Padded(np.arange(len(table)), analysis, table, {})]
-    counts = np.column_stack([table.counts(lines) for lines in table.lines])
+    counts = np.column_stack([table.counts(observations) for observations in table.observations])
     groups = _split(np.argsort(counts.sum(axis=1), kind="stable"), np.maximum(counts, 1))
     return [_padded(analysis, table, np.sort(rows)) for rows in groups]
 
@@ -46,12 +47,12 @@ def padded_groups(analysis: Analysis, table: Table) -> list[Padded]:
 def _split(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
     """Cut the rows, which come shortest first, wherever that saves enough padding."""
 
-    def padded_lines(order: np.ndarray) -> np.ndarray:
+    def padded_size(order: np.ndarray) -> np.ndarray:
         return np.maximum.accumulate(counts[order]).sum(axis=1) * np.arange(1, len(order) + 1)
 
-    before, after = padded_lines(rows), padded_lines(rows[::-1])[::-1]
+    before, after = padded_size(rows), padded_size(rows[::-1])[::-1]
     saved = before[-1] - before[:-1] - after[1:]
-    if saved.max(initial=0) < max(_WORTH_LINES, _WORTH_SHARE * before[-1]):
+    if saved.max(initial=0) < max(_WORTH_CELLS, _WORTH_SHARE * before[-1]):
         return [rows]
     return [
         group for half in np.split(rows, [saved.argmax() + 1]) for group in _split(half, counts)
@@ -59,20 +60,20 @@ def _split(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
 
 
 def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
-    row, table = analysis.row, replace(whole, lines={}).take(rows)
+    row, table = analysis.row, replace(whole, observations={}).take(rows)
     values, gaps = dict(table.values), dict(table.gaps)
     positions, present = {}, {}
     stacks: dict[Variable, TensorVariable] = {}
-    for lines, own in whole.lines.items():
-        positions[lines] = places = _positions(whole, lines, rows)
-        present[lines] = pt.tensor("present", dtype="bool", shape=places.shape[1:])
-        values[present[lines]] = places >= 0
-        latents = [site.value for site in row.latents if site.lines is lines]
+    for observations, own in whole.observations.items():
+        positions[observations] = places = _positions(whole, observations, rows)
+        present[observations] = pt.tensor("present", dtype="bool", shape=places.shape[1:])
+        values[present[observations]] = places >= 0
+        latents = [site.value for site in row.latents if site.observations is observations]
         stacks |= {x: stack_of(x, places.shape[1]) for x in [*own.values, *latents]}
-        # Padding repeats a real line, so as to be valid.
+        # Padding repeats a real observation, so as to be valid.
         picks = np.where(places < 0, np.maximum(places[:, :1], 0), places)
         for placeholder, array in own.values.items():
-            array = array if len(array) else _stand_in(analysis, lines, placeholder)
+            array = array if len(array) else _stand_in(analysis, observations, placeholder)
             values[stacks[placeholder]] = array[picks]
         for placeholder, mask in own.gaps.items():
             missing = mask[picks] & (places >= 0).reshape(places.shape + (1,) * placeholder.ndim)
@@ -83,14 +84,16 @@ def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
         return batch(graph, own) if own else graph
 
     def site_of(site: Site) -> Site:
-        if site.lines is None:
+        if site.observations is None:
             return site
-        return replace(site.edited(widened), value=stacks[site.value], present=present[site.lines])
+        return replace(
+            site.edited(widened), value=stacks[site.value], present=present[site.observations]
+        )
 
     def term_of(term: Term) -> Term:
-        if term.lines is None:
+        if term.observations is None:
             return term
-        mask = pt.shape_padright(present[term.lines], term.graph.ndim)
+        mask = pt.shape_padright(present[term.observations], term.graph.ndim)
         return Term(term.name, pt.switch(mask, widened(term.graph), 0.0))
 
     row = replace(
@@ -101,14 +104,14 @@ def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
     )
 
 
-def _positions(table: Table, lines: Lines, rows: np.ndarray) -> np.ndarray:
-    counts = table.counts(lines)
+def _positions(table: Table, observations: Observations, rows: np.ndarray) -> np.ndarray:
+    counts = table.counts(observations)
     starts, places = (np.cumsum(counts) - counts)[rows], np.arange(max(counts[rows].max(), 1))
-    by_row = np.append(np.argsort(table.lines[lines].index, kind="stable"), -1)
+    by_row = np.append(np.argsort(table.observations[observations].index, kind="stable"), -1)
     return by_row[np.where(places < counts[rows, None], starts[:, None] + places, -1)]
 
 
-def _stand_in(analysis: Analysis, lines: Lines, placeholder: Variable) -> np.ndarray:
-    """A valid line, for rows none of which has any."""
+def _stand_in(analysis: Analysis, observations: Observations, placeholder: Variable) -> np.ndarray:
+    """A valid observation, for rows none of which has any."""
     zeros = np.zeros((1, *placeholder.type.shape), placeholder.dtype)
-    return analysis.table.lines[lines].values.get(placeholder, zeros)[:1]
+    return analysis.table.observations[observations].values.get(placeholder, zeros)[:1]

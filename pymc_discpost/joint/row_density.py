@@ -59,8 +59,8 @@ class RowDensity:
     removals: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        row, classes = self.analysis.row, self.analysis.classes
-        if self.target == "open" and classes is not None:
+        row, classes = self.analysis.row, self.analysis.target.classes
+        if self.target == "open" and classes:
             value = row.target.value
             self.label = Unknown(row.target.name, new_index(value.type.shape), states=len(classes))
             label = self.label.index + classes.start if classes.start else self.label.index
@@ -105,7 +105,7 @@ class RowDensity:
         return target.logp
 
     def _add_feature(self, site: Site) -> None:
-        terms = self._by_kernel(site) if self.use_kernels and site.lines is None else None
+        terms = self._by_kernel(site) if self.use_kernels and site.observations is None else None
         self.paths[site.name] = "general path" if terms is None else "matrix product"
         how: str | None = "their terms dropped"
         if terms is not None:

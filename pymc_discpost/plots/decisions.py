@@ -11,9 +11,9 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError
 from pymc_discpost.plots.canvas import axes_or_new, literal
+from pymc_discpost.types import Values
 from pymc_discpost.validation.outcomes import Outcomes, read_outcomes
 from pymc_discpost.validation.recalibration import calibration_curve
 from pymc_discpost.validation.scores import log_odds_of, net_benefits

@@ -10,13 +10,13 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Fit, RowData, Values
 from pymc_discpost.compat.traces import forest_figure
 from pymc_discpost.errors import DataError
 from pymc_discpost.plots.canvas import axes_or_new, literal
 from pymc_discpost.queries.probabilities import predict_proba
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.draws import posterior_of
+from pymc_discpost.types import Fit, RowData, Values
 from pymc_discpost.validation.outcomes import read_outcomes
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.edit import reads
-from pymc_discpost.joint.log_shares import all_log_shares, log_shares
+from pymc_discpost.joint.log_probabilities import all_log_probabilities, log_probabilities
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.matrix import Joint, build_joint
 from pymc_discpost.rewriting.record import Rewrite
@@ -33,7 +33,7 @@ def prior_joint(analysis: Analysis, table: Table, integration: Integration) -> J
         if site is not row.target and any(reads(other.logp, [site.value]) for other in kept):
             kept.insert(0, site)
     row = replace(row, sites=kept, potentials=[])
-    return build_joint(replace(analysis, row=row), replace(table, lines={}), integration)
+    return build_joint(replace(analysis, row=row), replace(table, observations={}), integration)
 
 
 def log_offsets(
@@ -45,11 +45,12 @@ def log_offsets(
     shares = (
         _estimated(joint, draws, before)
         if is_estimated
-        else _read(prevalence, analysis.class_names)
+        else _read(prevalence, analysis.target.class_names)
     )
     if (absent := (shares > 0) & (before == 0).any(axis=1)).any():
         raise DataError(
-            f"No training row has the class {analysis.class_names[absent.argmax()]!r}, so its "
+            f"No training row has the class {analysis.target.class_names[absent.argmax()]!r}, so "
+            "its "
             "probability cannot be scaled to another prevalence. Give it a share of 0."
         )
     with np.errstate(divide="ignore"):
@@ -58,11 +59,11 @@ def log_offsets(
 
 def _training_shares(rewrite: Rewrite, analysis: Analysis, draws: Draws) -> np.ndarray:
     """Unless the fit is the standard one, the model's own shares are only part of an intercept."""
-    table, shares = rewrite.table(), np.zeros((len(analysis.class_names), len(draws)))
+    table, shares = rewrite.table(), np.zeros((len(analysis.target.class_names), len(draws)))
     weights = np.ones(len(table)) if table.weights is None else table.weights
     if rewrite.weight == 1 and rewrite.tie is None:
         own = replace(analysis, row=rewrite.analysis.row)
-        for block in log_shares(prior_joint(own, table, rewrite.integration), draws):
+        for block in log_probabilities(prior_joint(own, table, rewrite.integration), draws):
             shares[:, block.draws] += np.exp(block.log_conditional) @ weights[block.rows]
     else:
         codes = analysis.label_codes(table)
@@ -99,7 +100,7 @@ def _estimated(joint: Joint, draws: Draws, before: np.ndarray) -> np.ndarray:
     """Expectation-maximisation, as in Saerens, Latinne and Decaestecker (2002)."""
     count = min(max(_CELLS_FOR_EM // len(joint.table), 10), len(draws))
     before = before[:, np.linspace(0, len(draws) - 1, count, dtype=int), None]
-    logs = all_log_shares(joint, draws.thinned(count)) - np.log(
+    logs = all_log_probabilities(joint, draws.thinned(count)) - np.log(
         np.where(before > 0, before, np.inf)
     )
     ratios, shares = softmax(logs, axis=0).reshape(len(logs), -1), before.mean(axis=(1, 2))

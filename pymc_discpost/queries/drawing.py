@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.aliases import Seed
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import DataError
 from pymc_discpost.joint.backward import build_sampler
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import refuse_impossible
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import refuse_impossible
 from pymc_discpost.memory import require_memory
 from pymc_discpost.queries.simulation import can_be_simulated, parameters_of, simulate_gaps
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Seed
 
 
 def drawn_values(
@@ -29,7 +29,7 @@ def drawn_values(
     arrays: Sequence[RowArray],
     seed: Seed,
 ) -> list[np.ndarray]:
-    """One joint draw of the arrays for each of `draws`, of shape (draws, rows or lines, ...).
+    """One joint draw of the arrays for each of `draws`, of shape (draws, entries, ...).
 
     A feature's seen cells are kept.
     """
@@ -75,9 +75,9 @@ def drawn_values(
                 site = next(x for x in group.analysis.row.sites if x.name == array.name)
                 gaps = group.table.gaps_of(site)[block.within]
                 values = simulate_gaps(site, values, gaps, outputs, rng)
-            if array.lines is None:
+            if array.observations is None:
                 result[block.draws, block.rows] = values
             else:
-                places = group.positions[array.lines][block.within]
+                places = group.positions[array.observations][block.within]
                 result[block.draws, places[places >= 0]] = values[:, places >= 0]
     return results

@@ -3,13 +3,13 @@
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Fit, RowData, Seed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.queries.drawing import drawn_values
 from pymc_discpost.queries.results import like_array, rows_for
 from pymc_discpost.rewriting.coupling import margin_name
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import Draws
+from pymc_discpost.types import Fit, RowData, Seed
 
 
 def impute(
@@ -36,7 +36,7 @@ def impute(
     -------
     xarray.Dataset
         Each feature with dims (chain, draw, row, ...), and its seen cells kept. Long data have a
-        dim of their lines in place of row.
+        dim of their observations in place of row.
 
     Raises
     ------
@@ -59,8 +59,8 @@ def impute(
     arrays = [
         like_array(x, site, table, draws=draws) for x, site in zip(values, features, strict=True)
     ]
-    lines = {site.lines for site in features if site.lines}
-    if len(lines) > 1:  # Each set of lines needs a dim of its own.
+    observations = {site.observations for site in features if site.observations}
+    if len(observations) > 1:  # Each set of observations needs a dim of its own.
         arrays = [
             x.rename({n: f"{x.name}_{n}" for n in ("line", "line_row") if n in x.coords})
             for x in arrays

@@ -7,11 +7,10 @@ import pymc as pm
 import xarray as xr
 from scipy.special import entr
 
-from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.joint.backward import target_as_latent
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.queries.drawing import drawn_values
 from pymc_discpost.queries.gaps import draws_of_features
 from pymc_discpost.queries.results import by_row, classes_of, rows_for
@@ -21,6 +20,7 @@ from pymc_discpost.rows.screening import column_names
 from pymc_discpost.rows.structure import Site
 from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Fit, RowData
 
 _DRAWS, _SAMPLES, _OUTCOMES = 200, 2000, 64
 _CELLS_AT_ONCE = 5_000_000
@@ -89,7 +89,7 @@ def _information(rewrite: Rewrite, table: Table, draws: Draws) -> np.ndarray:
     samples = drawn_values(rewrite, analysis, table, many, features, 0)
     margins = np.empty((len(draws), len(table)))
     _, joint = accurate_joint(analysis, table, rewrite.integration, draws, "for these rows")
-    for block in log_shares(joint, draws, margin=True):
+    for block in log_probabilities(joint, draws, margin=True):
         margins[block.draws, block.rows] = block.log_margin
     return np.hstack(
         [
@@ -108,14 +108,14 @@ def _of_feature(
     samples: np.ndarray,
 ) -> np.ndarray:
     holder, shape = table.holder(site), site.value.type.shape
-    owners = np.arange(len(table)) if site.lines is None else holder.index.to_numpy()
+    owners = np.arange(len(table)) if site.observations is None else holder.index.to_numpy()
     gaps = table.gaps_of(site).reshape(len(holder), -1)
     result = np.zeros((len(table), len(column_names(site))))
     last = {(owners[entry], cell): entry for entry, cell in np.argwhere(gaps)}
     if not last:
         return result
     support = (
-        finite_support(site.distribution, table.by_line(site.lines).evaluate)
+        finite_support(site.distribution, table.by_observation(site.observations).evaluate)
         if site.is_discrete
         else None
     )
@@ -133,7 +133,7 @@ def _of_feature(
     _, joint = accurate_joint(
         rewrite.analysis, measured, rewrite.integration, draws, "for these rows"
     )
-    densities = np.zeros((len(measured), len(joint.analysis.class_names)))
+    densities = np.zeros((len(measured), len(joint.analysis.target.class_names)))
     for block in in_blocks(joint.parts, draws):
         rest = block.outputs[1] - margins[block.draws, owners[entries[block.rows]]]
         densities[block.rows] += np.exp(block.outputs[0] + rest[..., None]).sum(axis=0)

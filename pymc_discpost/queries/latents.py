@@ -10,13 +10,12 @@ import xarray as xr
 from pytensor.tensor.variable import TensorVariable
 from scipy.special import softmax
 
-from pymc_discpost.aliases import Fit, RowData, Seed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.edit import broadcast_to, constant
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import refuse_impossible
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import refuse_impossible
 from pymc_discpost.joint.marginals import elimination
 from pymc_discpost.joint.matrix import with_target
 from pymc_discpost.joint.parts import Builder, build_parts
@@ -29,6 +28,7 @@ from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.structure import Site, Term
 from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Fit, RowData, Seed
 
 
 def infer(
@@ -80,7 +80,9 @@ def infer(
     table = rows_for(rewrite, data, labelled=True)
     draws = rewrite.draws(idata)
     if isinstance(array, Site) and array.is_discrete:
-        states = finite_support(array.distribution, table.by_line(array.lines).evaluate)
+        states = finite_support(
+            array.distribution, table.by_observation(array.observations).evaluate
+        )
         if states is not None:
             shares = _state_probabilities(rewrite, table, draws, array, states)
             return like_array(shares, array, table, {"state": list(states)})
@@ -104,7 +106,9 @@ def _state_probabilities(
     masks[positions, cells] = True
     repeated = repeated.with_array(held, masks.reshape(-1, *shape), np.zeros(0, bool))
     factor = Term(
-        site.name, pt.switch(held.value & pt.neq(site.value, state), -np.inf, 0.0), site.lines
+        site.name,
+        pt.switch(held.value & pt.neq(site.value, state), -np.inf, 0.0),
+        site.observations,
     )
     analysis = replace(
         analysis, row=replace(analysis.row, potentials=[*analysis.row.potentials, factor])

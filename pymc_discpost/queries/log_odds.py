@@ -8,15 +8,14 @@ import xarray as xr
 from pytensor.tensor.variable import TensorVariable
 from scipy.cluster.hierarchy import DisjointSet
 
-from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.edit import broadcast_to, constant
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.joint.parts import Builder, build_parts
 from pymc_discpost.joint.row_density import RowDensity
 from pymc_discpost.queries.class_prior import prior_joint
@@ -25,6 +24,7 @@ from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.screening import column_names
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Fit, RowData
 
 
 def contributions(
@@ -64,7 +64,7 @@ def contributions(
     rewrite = rewrite_of(model, target)
     classes_of(rewrite.analysis, "contributions")
     table, draws = rows_for(rewrite, data), rewrite.draws(idata)
-    names = rewrite.analysis.for_table(table).class_names
+    names = rewrite.analysis.for_table(table).target.class_names
     between = (names[1], names[0]) if between is None else between
     if len(between) != 2 or not all(name in names for name in between):
         raise DataError(f"between is {between}; name two of the classes {list(names)}.")
@@ -117,7 +117,7 @@ def log_odds_terms(
                 and site.is_cellwise
                 and odds.type.shape == site.value.type.shape
             ):
-                outputs.append((odds.sum(axis=0) if site.lines else odds).flatten())
+                outputs.append((odds.sum(axis=0) if site.observations else odds).flatten())
             else:
                 outputs.append(odds.sum()[None])
         return outputs
@@ -147,7 +147,7 @@ def log_odds_terms(
                     block.rows,
                     values if is_split else values.sum(-1, keepdims=True),
                 )
-    for shares in log_shares(prior_joint(analysis, table, integration), draws):
+    for shares in log_probabilities(prior_joint(analysis, table, integration), draws):
         add(
             baseline,
             shares.draws,

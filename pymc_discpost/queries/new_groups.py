@@ -15,7 +15,6 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.analysis.normalise import Normaliser
 from pymc_discpost.errors import DataError, ModelError
@@ -38,6 +37,7 @@ from pymc_discpost.rows.draws import Draws, current_variable, posterior_of, valu
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import lookups
+from pymc_discpost.types import Fit, RowData
 
 
 def with_new_groups(
@@ -51,8 +51,8 @@ def with_new_groups(
         data = {name: data[name] for name in data if full_name(name, longer) is None}
     table, draws = rewrite.unchecked_table(data), rewrite.draws(fit)
     codes: dict[int, np.ndarray] = {}
-    for lookup in lookups(row, None):
-        picks = table.by_line(lookup.term.lines).evaluate(lookup.index)
+    for lookup in lookups(row):
+        picks = table.by_observation(lookup.term.observations).evaluate(lookup.index)
         if picks is not None and (new := picks[picks >= lookup.size]).size:
             codes[lookup.size] = np.union1d(codes.get(lookup.size, new), new)
     groups = _NewGroups(rewrite, posterior_of(fit), table, codes, longer)
@@ -125,7 +125,9 @@ class _NewGroups:
         own = [column for column in columns if column.value in leaves]
         if size not in self.codes or not own:
             return False
-        picks = self.table.by_line(next((c.lines for c in own if c.lines), None)).evaluate(index)
+        picks = self.table.by_observation(
+            next((c.observations for c in own if c.observations), None)
+        ).evaluate(index)
         return picks is not None and bool((picks >= size).any())
 
     def _count(self, size: int) -> int:

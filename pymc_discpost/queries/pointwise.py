@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pymc_discpost.aliases import Fit
 from pymc_discpost.errors import DataError
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.memory import require_memory
 from pymc_discpost.rewriting.coupling import margin_name
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Fit
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class RowTerms:
 def row_terms(rewrite: Rewrite, table: Table, fit: Fit, by_class: bool = False) -> RowTerms:
     """Evaluate the likelihood row by row."""
     draws, analysis = rewrite.draws(fit), rewrite.analysis.for_table(table)
-    shape, n_classes = (len(draws), len(table)), len(analysis.classes or ()) * by_class
+    shape, n_classes = (len(draws), len(table)), len(analysis.target.classes or ()) * by_class
     require_memory(
         (4.0 + n_classes) * len(draws) * len(table),
         f"Scoring {len(table):,} rows under {len(draws):,} draws",
@@ -49,7 +49,7 @@ def row_terms(rewrite: Rewrite, table: Table, fit: Fit, by_class: bool = False) 
     codes, (conditional, margins) = analysis.label_codes(table), np.zeros((2, *shape))
     all_classes = np.empty((n_classes, *shape)) if n_classes else None
     has_margin, is_tied = rewrite.weight > 0, rewrite.tie is not None
-    for block in log_shares(joint, draws, margin=has_margin and not is_tied):
+    for block in log_probabilities(joint, draws, margin=has_margin and not is_tied):
         own = codes[block.rows]
         picked = block.log_conditional[own, :, np.arange(len(own))].T
         conditional[block.draws, block.rows] = np.where(own < 0, 0.0, picked)
@@ -58,7 +58,7 @@ def row_terms(rewrite: Rewrite, table: Table, fit: Fit, by_class: bool = False) 
         if block.log_margin is not None:
             margins[block.draws, block.rows] = block.log_margin
     if has_margin and is_tied:
-        for block in log_shares(joint, rewrite.draws(fit, margin_name), margin=True):
+        for block in log_probabilities(joint, rewrite.draws(fit, margin_name), margin=True):
             margins[block.draws, block.rows] = block.log_margin
     fitted = conditional + rewrite.weight * margins
     if table.weights is not None:

@@ -7,10 +7,13 @@ import pymc as pm
 import xarray as xr
 from scipy.special import softmax
 
-from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.errors import DataError, IntegrationWarning
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import all_log_shares, log_shares, refuse_impossible
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import (
+    all_log_probabilities,
+    log_probabilities,
+    refuse_impossible,
+)
 from pymc_discpost.joint.marginals.integration import Integration, Method
 from pymc_discpost.memory import require_memory
 from pymc_discpost.queries.class_prior import Prevalence, log_offsets
@@ -18,6 +21,7 @@ from pymc_discpost.queries.new_groups import with_new_groups
 from pymc_discpost.queries.results import as_probabilities, classes_of
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.screening import screen_new_rows
+from pymc_discpost.types import Fit, RowData
 
 
 def predict_proba(
@@ -105,7 +109,7 @@ def predict_proba(
     settings = rewrite.integration
     if order is not None or integration is not None:
         settings = Integration(integration or settings.method, order or settings.order)
-    shape = (len(table), len(analysis.class_names))
+    shape = (len(table), len(analysis.target.class_names))
     require_memory(
         np.prod(shape, dtype=float) * (len(draws) if keep_draws else 1),
         f"Holding the probabilities of {len(table):,} rows",
@@ -117,7 +121,7 @@ def predict_proba(
         _, joint = accurate_joint(analysis, table, settings, draws, "for these rows")
         if prevalence is not None:
             attrs["prevalence"], offsets = log_offsets(rewrite, joint, draws, prevalence)
-        for block in log_shares(joint, draws, progressbar=progressbar):
+        for block in log_probabilities(joint, draws, progressbar=progressbar):
             shares = np.exp(block.log_conditional)
             if offsets is not None:
                 logs = block.log_conditional + offsets[:, block.draws, None]
@@ -135,9 +139,9 @@ def predict_proba(
     )
 
 
-def log_probabilities(model: pm.Model, idata: Fit, data: RowData) -> np.ndarray:
+def log_probabilities_of(model: pm.Model, idata: Fit, data: RowData) -> np.ndarray:
     """log p(c | x, θ) for a few new rows, of shape (classes, draws, rows)."""
     rewrite = rewrite_of(model)
     table, draws = rewrite.table(data), rewrite.draws(idata)
     _, joint = accurate_joint(rewrite.analysis, table, rewrite.integration, draws, "for these rows")
-    return all_log_shares(joint, draws)
+    return all_log_probabilities(joint, draws)

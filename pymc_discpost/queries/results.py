@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_discpost.aliases import RowData
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
 from pymc_discpost.rewriting.record import Rewrite
@@ -14,6 +13,7 @@ from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.screening import screen_new_rows
 from pymc_discpost.rows.structure import RowArray
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import RowData
 
 
 def by_row(
@@ -44,18 +44,20 @@ def as_probabilities(
 ) -> xr.DataArray:
     """What `predict_proba` returns, from an array whose last axes are the rows and the classes."""
     analysis = analysis.for_table(table)
-    result = by_row(values, "probability", table, {"class": list(analysis.class_names)}, draws)
+    result = by_row(
+        values, "probability", table, {"class": list(analysis.target.class_names)}, draws
+    )
     return result.assign_attrs(first_label=classes_of(analysis, "This").start)
 
 
 def classes_of(analysis: Analysis, function: str) -> range:
     """The classes, for a function that makes no sense without them."""
-    if analysis.classes is None:
+    if not analysis.target.classes:
         raise ModelError(
             f'{function} needs classes, and the target "{analysis.row.target.name}" is continuous '
             "or unbounded. Use predict for draws of it, or log_predictive for its density."
         )
-    return analysis.classes
+    return analysis.target.classes
 
 
 def rows_for(rewrite: Rewrite, data: RowData | None, labelled: bool = False) -> Table:
@@ -73,7 +75,7 @@ def like_array(
     behind: Mapping[str, Sequence] | None = None,
     draws: Draws | None = None,
 ) -> xr.DataArray:
-    """As `by_row`, for values with a per-row variable's axes after that of its rows or lines."""
+    """As `by_row`, for values that also have the axes of a per-row variable."""
     shape = array.value.type.shape
     dims: dict[str, Sequence | None] = {}
     for position, axis in enumerate(array.axes):
@@ -82,9 +84,11 @@ def like_array(
             dims[name or f"{array.name}_dim_{position}"] = None if name is None else axis.labels
     if shape[array.axis] == 1:
         values = values.squeeze(array.axis + 1 + (draws is not None))
-    if array.lines is None:
+    if array.observations is None:
         return by_row(values, array.name, table, dims | dict(behind or {}), draws)
     owners = table.holder(array).index
-    lines = Table(pd.RangeIndex(len(owners)), {})
-    result = by_row(values, array.name, lines, dims | dict(behind or {}), draws).rename(row="line")
+    observations = Table(pd.RangeIndex(len(owners)), {})
+    result = by_row(values, array.name, observations, dims | dict(behind or {}), draws).rename(
+        row="line"
+    )
     return result.assign_coords(line_row=("line", np.asarray(table.index)[owners]))

@@ -5,16 +5,16 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Fit, RowData, Seed, Values
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.joint.backward import target_as_latent
-from pymc_discpost.joint.error import accurate_joint
-from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.integration_error import accurate_joint
+from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.queries.drawing import drawn_values
 from pymc_discpost.queries.results import by_row, rows_for
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.alignment import for_each_row
 from pymc_discpost.rows.arrays import check_cells
+from pymc_discpost.types import Fit, RowData, Seed, Values
 
 
 def predict(
@@ -92,7 +92,7 @@ def log_predictive(
         scored = table.take(known).with_array(site, cells, np.zeros(cells.shape, bool))
         codes, total[known] = analysis.label_codes(scored), -np.inf
         _, joint = accurate_joint(analysis, scored, rewrite.integration, draws, "for these rows")
-        for block in log_shares(joint, draws):
+        for block in log_probabilities(joint, draws):
             own = block.log_conditional[codes[block.rows], :, np.arange(len(block.rows))]
             rows = known[block.rows]
             total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(own, axis=1))
@@ -101,7 +101,7 @@ def log_predictive(
 
 def _numbered(values: Values, analysis: Analysis) -> Values:
     """Names of classes as their numbers in the model; any other values as they are."""
-    numbers = dict(zip(analysis.class_names, analysis.classes or (), strict=True))
+    numbers = dict(zip(analysis.target.class_names, analysis.target.classes or (), strict=True))
     if isinstance(values, xr.DataArray) and values.ndim == 1:
         values = values.to_series()
     cells = np.ma.asarray(values, dtype=object).filled(np.nan)

@@ -9,18 +9,18 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError
 from pymc_discpost.rewriting.containers import GappyData, roomy_dtype
 from pymc_discpost.rewriting.copying import Copier
+from pymc_discpost.rewriting.likelihood import add_likelihood
 from pymc_discpost.rewriting.live import can_be_live
 from pymc_discpost.rewriting.record import Rewrite, known_target, rewrite_of
-from pymc_discpost.rewriting.target import add_likelihood
 from pymc_discpost.rows.alignment import as_index, positions_of
 from pymc_discpost.rows.arrays import as_numbers
 from pymc_discpost.rows.reading import only_labels
 from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Values
 
 
 def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> pm.Model:
@@ -114,7 +114,11 @@ def _in_model_order(
     column = replace(row.data_columns.get(placeholder, setting), axes=tuple(axes))
     cells, found = as_numbers(column, values)
     cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
-    dim = None if found is None else axes[column.axis].dim or (not column.lines and rewrite.row_dim)
+    dim = (
+        None
+        if found is None
+        else axes[column.axis].dim or (not column.observations and rewrite.row_dim)
+    )
     wanted = as_index(coords.get(dim, rewrite.model.coords.get(dim)))
     is_same_length = wanted is not None and found is not None and len(wanted) == len(found)
     picks = positions_of(wanted, found) if is_same_length else None

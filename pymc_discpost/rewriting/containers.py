@@ -56,7 +56,7 @@ def roomy_dtype(
     column = row.data_columns.get(placeholder)
     own = {placeholder, column and column.value}
     counts = [x.observed for x in row.sites if x.is_discrete and hasattr(x.observed, "owner")]
-    graphs = [*counts, *(x.graph for x in row.assertions), *(x.owner for x in row.lines)]
+    graphs = [*counts, *(x.graph for x in row.assertions), *(x.owner for x in row.observations)]
     if dtype == "bool":
         return dtype if is_in_prior or own & row.inputs else "int64"
     is_read = bool(

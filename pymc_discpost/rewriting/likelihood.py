@@ -1,139 +1,202 @@
-"""L for the training rows, as graphs that PyMC can differentiate and compile."""
+"""Add the conditional and the margin to a model that holds the prior."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import singledispatch
+from typing import NamedTuple
 
 import numpy as np
+import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-import scipy.sparse
 from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.analysis.target import Classes, Quantity, Target
+from pymc_discpost.compat.graphs import observe, remove_variables
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import (
-    frontier,
-    lengths,
-    reapply,
-    rebuild,
-    spread,
-    tensors_read,
-    with_shape,
-)
-from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.graph.lower import lower
-from pymc_discpost.joint.blocks import footprint, row_values
-from pymc_discpost.joint.marginals.submatrices import written_out
-from pymc_discpost.joint.parts import Part
-from pymc_discpost.memory import require_memory
-from pymc_discpost.rewriting.live import LiveData
+from pymc_discpost.graph.dims import as_plain_tensor
+from pymc_discpost.graph.edit import substitute, with_shape
+from pymc_discpost.graph.ops.named import named_in
+from pymc_discpost.graph.stability import logsumexp
+from pymc_discpost.joint.backward import build_sampler, target_as_latent
+from pymc_discpost.joint.marginals.integration import Integration
+from pymc_discpost.joint.matrix import Joint, build_joint
+from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE, ClassGivenRow
+from pymc_discpost.rewriting.conditional import log_conditional
+from pymc_discpost.rewriting.coupling import margin_name, tie_name, tied_copies
+from pymc_discpost.rewriting.live import LiveData, can_be_live
+from pymc_discpost.rewriting.record import Recorded, Rewrite, with_parameters
+from pymc_discpost.rewriting.statistics import Statistics, check_memory
+from pymc_discpost.rewriting.value_given_row import value_given_row
+from pymc_discpost.rewriting.weights import row_weights, weighted
+from pymc_discpost.rows.draws import current_variable
 from pymc_discpost.rows.structure import RowModel
-
-# A gradient holds a few arrays of the largest size at once.
-_COPIES = 3
+from pymc_discpost.rows.table import Table
 
 
-class Statistics:
-    """Turns the outputs of parts into graphs of the parameters' placeholders and of `inputs`.
+def add_likelihood(
+    model: pm.Model, rewrite: Rewrite, table: Table, find: Callable[[Variable], Variable]
+) -> None:
+    """Add the likelihood of these rows in place of any that it has. `find` gives its containers."""
+    analysis = replace(rewrite.analysis.for_table(table), table=table)
+    name, is_live = analysis.row.target.name, rewrite.follows_data and can_be_live(analysis, table)
+    read = replace(analysis, row=_reading_deterministics(analysis, model, find))
+    row, live = read.row, LiveData(read, find, is_live, rewrite.follows_data)
+    joint = build_joint(
+        read, table, rewrite.integration, live=live.sites, reusable=rewrite.reusable
+    )
+    check_memory(joint.parts, row)
+    statistics, labels = Statistics(row, live, len(table)), _labels(read, table, live)
 
-    Whatever depends on fixed data alone is computed now. It is held in shared variables of open
-    length, so that the graph is the same for any number of rows.
+    own = {p: _tensor(model, n, p) for n, p in row.parameters.items() if p in row.inputs}
+    copies = {}
+    if rewrite.tie is not None:
+        needed = {x.name for x in ancestors(own.values(), model.free_RVs) if x in model.free_RVs}
+        copies = tied_copies(model, needed, rewrite.tie, len(table))
+    of_margin = {p: substitute(tensor, copies) for p, tensor in own.items()}
 
-    Attributes
-    ----------
-    inputs
-        What each further placeholder stands for: a statistic, or a tensor of the live data.
-    count
-        The placeholder of the number of rows, which fails if the live data are not valid.
-    noises
-        The placeholders of uniform numbers, each with its number of rows.
-    """
+    tied = {part(rv.name) for rv in copies for part in (margin_name, tie_name)}
+    containers = {
+        p: replace(c, live=find(c.live), whole=find(c.whole)) for p, c in row.containers.items()
+    }
+    record = replace(
+        rewrite,
+        model=None,
+        analysis=replace(analysis, row=replace(analysis.row, containers=containers)),
+        replaced=frozenset({name} | tied | ({margin_name(name)} if rewrite.weight else set())),
+        is_live=is_live,
+    )
+    weights = row_weights(table, name)
+    marked = Recorded(record)(weights)
+    sources = _Sources(joint, rewrite.integration, statistics, live, own, labels, marked)
+    rv, conditional, margin = _target_given_row(analysis.target, sources)
 
-    def __init__(self, row: RowModel, live: LiveData, n_rows: int) -> None:
-        self._row, self._live = row, live
-        self.inputs: dict[Variable, Variable] = dict(live.settings)
-        self.noises: dict[Variable, TensorVariable] = {}
-        self.count = pt.lscalar("rows")
-        self.inputs[self.count] = live.checked(live.count(n_rows))
-
-    def joined(
-        self, parts: Sequence[Part], value: TensorVariable | None = None
-    ) -> list[TensorVariable]:
-        """Each output for all the rows, in order. A vector `value` stands for the target's."""
-        is_whole = len(parts) == 1
-        each = [self._lowered(part, value, is_whole) for part in parts]
-        if is_whole:
-            return each[0]
-        places = self.hold(np.argsort(np.concatenate([part.group.rows for part in parts])))
-        joined = [pt.concatenate(outputs)[places] for outputs in zip(*each, strict=True)]
-        return [
-            with_shape(x, (None, *own.type.shape[1:]))
-            for x, own in zip(joined, each[0], strict=True)
-        ]
-
-    def _lowered(
-        self, part: Part, value: TensorVariable | None, is_whole: bool
-    ) -> list[TensorVariable]:
-        changing = self._live.inputs_of(part)
-        count = self.count if is_whole else len(part.group.rows)
-        noises = [part.stacks[noise] for noise in part.built.noises if noise in part.stacks]
-        self.noises |= dict.fromkeys(noises, count)
-        given = {}
-        if value is not None and (target := self._row.target.value) in part.stacks:
-            own = value if is_whole else value[self.hold(part.group.rows)]
-            given[part.stacks[target]] = pt.shape_padright(own, target.ndim)
-        self.inputs |= {x: tensor for x, tensor in changing.items() if x not in given}
-        varying = {*changing, *self._live.settings, *self._row.parameters.values(), *noises, *given}
-        evaluate = Interpreter(part.inputs.whole | row_values(part, slice(None)))
-        is_single = len(part.inputs.table) == 1
-        held = {
-            # PyTensor 2 cannot differentiate a lookup of open length 1.
-            x: self.hold(evaluate(x), x.dtype, np.shape(evaluate(x)) if is_single else x.type.shape)
-            for x in tensors_read(frontier(part.outputs, varying))
-        }
-        outputs = lower(rebuild(part.outputs, held | given, reapply))
-        return [spread(x, [count, *lengths(x)[1:]]) if x.type.shape[0] == 1 else x for x in outputs]
-
-    def hold(
-        self,
-        value: np.ndarray | scipy.sparse.csr_matrix,
-        dtype: str | None = None,
-        shape: tuple | None = None,
-    ) -> Variable:
-        """The placeholder of a fixed array."""
-        name = f"{self._row.target.name}_statistic_{len(self.inputs)}"
-        if scipy.sparse.issparse(value):
-            held = _shared_sparse(value, name)
-        else:
-            held = pytensor.shared(np.require(value, dtype, ["C", "W"]), name, shape=shape)
-        placeholder = held.type()
-        self.inputs[placeholder] = held
-        return placeholder
-
-    def at(
-        self, graphs: Sequence[TensorVariable], parameters: Mapping[Variable, Variable]
-    ) -> list[TensorVariable]:
-        """The graphs for these parameters, and the data."""
-        return rebuild(graphs, {**self.inputs, **parameters}, reapply)
-
-
-def check_memory(parts: Sequence[Part], row: RowModel) -> None:
-    """Refuse a likelihood whose gradient cannot fit."""
-    is_minibatch = any(container.is_minibatch for container in row.containers.values())
-    for part in (part for part in parts if not part.built.is_monte_carlo):
-        per_draw, per_row = footprint(part, [written_out(x) for x in part.outputs], row.probe)
-        n_rows = row.n_rows if is_minibatch else len(part.group.rows)
-        require_memory(
-            _COPIES * (per_draw + per_row * n_rows),
-            f"One gradient, with {per_row:,} numbers for each of {n_rows:,} rows,",
-            "Use pm.Minibatch with pm.fit, fewer latent states, or a lower order=.",
-            ModelError,
+    was_rewritten = rewrite.model is model
+    if rewrite.weight and margin_name(name) in model.named_vars and not was_rewritten:
+        raise ModelError(f'The rewrite needs the name "{margin_name(name)}". Rename that variable.')
+    remove_variables(
+        model, {name, margin_name(name)} & rewrite.replaced if was_rewritten else set()
+    )
+    dims = (rewrite.row_dim,) if rewrite.follows_data and rewrite.row_dim else None
+    total_size = row.total_size if rewrite.follows_data else None
+    scale = total_size / labels.shape[0] if total_size else 1.0
+    if rewrite.as_potential:
+        pm.Potential(name, scale * conditional, model, dims)
+    else:
+        rv.name = name
+        observe(model, rv, labels, dims, total_size)
+    if rewrite.weight:
+        [margin] = statistics.at([margin], of_margin)
+        pm.Potential(
+            margin_name(name), rewrite.weight * scale * weighted(weights, margin), model, dims
         )
 
 
-def _shared_sparse(matrix: scipy.sparse.csr_matrix, name: str) -> Variable:
-    """A sparse matrix built from dense shared variables, which are all that nutpie can hold."""
-    from pytensor.sparse import CSR
+def _reading_deterministics(
+    analysis: Analysis, model: pm.Model, find: Callable[[Variable], Variable]
+) -> RowModel:
+    """The row model that reads the model's own Deterministics, so that `pm.do` reaches it."""
+    row = analysis.row
+    per_row = {find(row.containers[placeholder].whole) for placeholder in row.data_columns}
+    names = {n for n in named_in(t.graph for t in row.terms).values() if n in model.named_vars}
+    names = {name for name in names if per_row.isdisjoint(ancestors([model[name]]))}
+    return with_parameters(row, names, analysis.table.settings)
 
-    indices = [np.asarray(x, "int32") for x in (matrix.indices, matrix.indptr, matrix.shape)]
-    parts = enumerate([matrix.data, *indices])
-    return CSR(*(pytensor.shared(part, f"{name}_{number}") for number, part in parts))
+
+def _tensor(model: pm.Model, name: str, placeholder: TensorVariable) -> TensorVariable:
+    tensor = as_plain_tensor(current_variable(model, name)).astype(placeholder.dtype)
+    return with_shape(tensor, placeholder.type.shape)
+
+
+def _labels(analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
+    """What the target observes. A gap is NaN, or else one below the first label."""
+    target, labels = analysis.row.target, analysis.labels(table)
+    name, has_gaps = f"{target.name}_labels", np.isnan(labels).any()
+    if target in live.sites and not has_gaps and (batch := live.minibatch_of(target)) is not None:
+        return batch
+    if not target.is_discrete:
+        return (
+            live.raw(target).dimshuffle(0)
+            if target in live.sites
+            else pytensor.shared(labels, name)
+        )
+    unlabelled = analysis.target.unlabelled
+    dtype = LABEL_DTYPE if analysis.target.classes else "float64"
+    if target in live.sites:
+        given = live.raw(target).dimshuffle(0)
+        tensor = pt.switch(pt.isnan(given), unlabelled, given).astype(dtype)
+    else:
+        tensor = pytensor.shared(np.nan_to_num(labels, nan=unlabelled).astype(dtype), name)
+    if not has_gaps or any(c.is_minibatch for c in analysis.row.containers.values()):
+        return tensor
+    # PyMC takes entries that were set like this to be masked, and so ArviZ gets NaN for them.
+    return tensor[pt.eq(tensor, unlabelled).nonzero()[0]].set(unlabelled)
+
+
+@dataclass(frozen=True)
+class _Sources:
+    """What the target's variable is made from. The `weights` carry the record of the rewrite."""
+
+    joint: Joint
+    integration: Integration
+    statistics: Statistics
+    live: LiveData
+    parameters: dict[Variable, Variable]
+    labels: TensorVariable
+    weights: TensorVariable
+
+
+class _Terms(NamedTuple):
+    """The target's variable, its logp, and log p(x) as a graph of the parameters' placeholders."""
+
+    rv: TensorVariable
+    conditional: TensorVariable
+    margin: TensorVariable
+
+
+@singledispatch
+def _target_given_row(target: Target, sources: _Sources) -> _Terms:
+    raise NotImplementedError(type(target))
+
+
+@_target_given_row.register
+def _class_given_row(target: Classes, sources: _Sources) -> _Terms:
+    varying, common = sources.statistics.joined(sources.joint.parts)
+    log_joint = sources.live.checked(sources.statistics.at([varying], sources.parameters)[0])
+    first = target.classes.start
+    conditional = log_conditional(sources.labels.astype(LABEL_DTYPE), log_joint, first)
+    return _Terms(
+        ClassGivenRow.dist(log_joint, first, sources.weights),
+        weighted(sources.weights, conditional),
+        logsumexp(varying, -1) + common,
+    )
+
+
+@_target_given_row.register
+def _value_given_row(target: Quantity, sources: _Sources) -> _Terms:
+    analysis, statistics = sources.joint.analysis, sources.statistics
+    site = analysis.row.target
+    value = pt.tensor("value", dtype=site.value.dtype, shape=(None,))
+    weight = sources.weights.type()
+    is_gap = pt.eq(value, target.unlabelled) if site.is_discrete else pt.isnan(value)
+    valid = statistics.hold(analysis.table.values[site.value].ravel()[0])
+    conditional, margin = statistics.joined(sources.joint.parts, pt.switch(is_gap, valid, value))
+    density = weighted(weight, pt.switch(is_gap, 0.0, conditional.dimshuffle(0)))
+    density *= pt.ge(statistics.count, 0)  # The count is what checks the live data.
+    sampler = build_sampler(
+        *target_as_latent(analysis, analysis.table),
+        sources.integration,
+        lambda row: [row.target.value],
+        live=[feature for feature in sources.live.sites if feature is not site],
+    )
+    draw = statistics.joined(sampler)[1].dimshuffle(0)
+    inputs = {**statistics.inputs, **sources.parameters, weight: sources.weights}
+    observed = {value: sources.labels.astype(value.dtype)}
+    return _Terms(
+        value_given_row(density, value, draw, statistics.noises, inputs),
+        substitute(density, inputs | observed),
+        substitute(margin, observed),
+    )

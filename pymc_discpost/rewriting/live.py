@@ -26,7 +26,7 @@ from pymc_discpost.rows.validity import lookups
 _CHANGED = CheckAndRaise(
     DataError,
     "The data are not ones that this likelihood was built for: a code is out of range, an "
-    "assertion fails, or the gaps, lines or lengths differ. predict_proba on this model names "
+    "assertion fails, or the gaps, indices or lengths differ. predict_proba on this model names "
     "the cause. If it finds none, the model is a transformed copy: set the data before "
     "transforming it.",
 )
@@ -37,11 +37,11 @@ def can_be_live(analysis: Analysis, table: Table) -> bool:
     row = analysis.row
     obstacles = [site.name for site in row.sites if _is_tied_to_its_rows(site, row, table)]
     obstacles += [column.name for column in row.covariates if column.value in table.gaps]
-    obstacles += [term.name for term in row.terms if term.lines]
+    obstacles += [term.name for term in row.terms if term.observations]
     obstacles += ["weights"] * (table.is_stale and table.weights is not None)
     if not obstacles:  # A code that is out of range may be harmless, where nothing reads its entry.
         outside = {
-            x.term.name: table.evaluate(x.is_outside) for x in lookups(row, analysis.classes)
+            x.term.name: table.evaluate(x.is_outside) for x in lookups(row, analysis.target.classes)
         }
         obstacles += [name for name, cells in outside.items() if cells is not None and cells.any()]
     if any(container.is_minibatch for container in row.containers.values()):
@@ -119,7 +119,7 @@ class LiveData:
 
     def _requirements(self) -> Iterator[TensorVariable]:
         row = self._analysis.row
-        graphs = [~lookup.is_outside for lookup in lookups(row, self._analysis.classes)]
+        graphs = [~lookup.is_outside for lookup in lookups(row, self._analysis.target.classes)]
         graphs += [assertion.graph for assertion in row.assertions]
         graphs += [~pt.isnan(column.value) for column in row.covariates]
         graphs += [

@@ -18,7 +18,6 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_useless
 
-from pymc_discpost.aliases import Fit, RowData
 from pymc_discpost.analysis.analyse import Analysis, analyse
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import substitute
@@ -32,6 +31,7 @@ from pymc_discpost.rows.draws import Draws, current_variable, read_draws
 from pymc_discpost.rows.reading import full_name, new_table, training_table
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import Fit, RowData
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,9 @@ class Rewrite:
     def row_dim(self) -> str | None:
         """The model's name for the axis of the rows."""
         row = self.analysis.row
-        arrays = [x for x in [row.target, *row.sites, *row.data_columns.values()] if not x.lines]
+        arrays = [
+            x for x in [row.target, *row.sites, *row.data_columns.values()] if not x.observations
+        ]
         own = [x.axes[x.axis].dim for x in arrays if x.value.type.shape[x.axis] == 1]
         return next(filter(None, own), None)
 
@@ -117,7 +119,7 @@ class Rewrite:
 
     def _relabelled(self, table: Table) -> Table:
         """The rows with the labels that `pm.observe` gave them, if it did."""
-        target, classes = self.analysis.row.target, self.analysis.classes
+        target = self.analysis.row.target
         rv = self.model.named_vars.get(target.name)
         if rv not in self.model.observed_RVs or _record_in([rv]) is None:
             return table
@@ -125,8 +127,7 @@ class Rewrite:
         if not isinstance(given, Constant) and given not in self.model.data_vars:
             return table
         labels = current_value(given).astype(float).reshape(-1, *target.value.type.shape)
-        if target.is_discrete:
-            labels[labels == (classes.start if classes else 0) - 1] = np.nan
+        labels[labels == self.analysis.target.unlabelled] = np.nan
         if len(labels) != len(table):
             raise ModelError(
                 f'"{target.name}" observes {len(labels)} labels for {len(table)} rows.'

@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pymc as pm
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.joint.error import accurate_joint
+from pymc_discpost.joint.integration_error import accurate_joint
 from pymc_discpost.joint.marginals.integration import Integration, Method
 from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import Rewrite, read_plain
 from pymc_discpost.rows.alignment import for_each_row
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.screening import screen_training
+from pymc_discpost.types import Values
 
 
 def discriminative(
@@ -191,8 +191,7 @@ def coupled(
 def _rewritten(rewrite: Rewrite, weights: Values | None) -> pm.Model:
     rewrite = rewrite if weights is None else with_weights(rewrite, weights)
     analysis, table = rewrite.analysis, rewrite.table()
-    codes = analysis.labels(table) - analysis.classes.start if analysis.classes else None
-    screen_training(analysis.row, table, codes, analysis.class_names)
+    screen_training(analysis.row, table, analysis.label_codes(table), analysis.target.class_names)
     probe, where = Draws.at(analysis.row.probe), "at a random value of the parameters"
     integration, _ = accurate_joint(
         analysis, table, rewrite.integration, probe, where, rewrite.weight

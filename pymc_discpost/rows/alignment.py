@@ -8,9 +8,9 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError
 from pymc_discpost.rows.structure import Axis
+from pymc_discpost.types import Values
 
 
 @dataclass(frozen=True)

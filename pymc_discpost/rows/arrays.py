@@ -7,13 +7,13 @@ import pandas as pd
 import scipy.sparse
 from pytensor.graph.basic import Variable
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.axes import rows_first
 from pymc_discpost.graph.dims import lowered
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.rows.alignment import in_model_order, labelled
 from pymc_discpost.rows.structure import Cells, RowArray
+from pymc_discpost.types import Values
 
 
 def gaps_in(values: np.ndarray) -> np.ndarray:

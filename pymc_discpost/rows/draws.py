@@ -11,7 +11,6 @@ import xarray as xr
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.aliases import Fit
 from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.batch import batch, stack_of
@@ -21,6 +20,7 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.rows.alignment import axes_in, counts_from_zero, in_model_order, labelled
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.structure import Axis, RowModel
+from pymc_discpost.types import Fit
 
 _SAMPLE_DIMS = ("chain", "draw")
 

@@ -11,19 +11,19 @@ import xarray as xr
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.aliases import RowData, Values
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.edit import before_casts, free_inputs, reads, scalar_op_name
 from pymc_discpost.graph.integers import is_integer
 from pymc_discpost.rows.alignment import rows_in_order
 from pymc_discpost.rows.arrays import as_numbers, by_row, check_cells, current_value, fill_gaps
-from pymc_discpost.rows.structure import Cells, Lines, RowArray, RowModel, Site
+from pymc_discpost.rows.structure import Cells, Observations, RowArray, RowModel, Site
 from pymc_discpost.rows.table import Table
+from pymc_discpost.types import RowData, Values
 
 
 @dataclass
 class _Level:
-    """The arrays of the rows, or of one set of lines, in the order of the first that has labels."""
+    """The arrays of the rows, or of some observations, ordered as the first that has labels."""
 
     arrays: dict[Variable, Cells] = field(default_factory=dict)
     index: pd.Index | None = None
@@ -48,31 +48,34 @@ class _Level:
         return next(iter(counts.values()), None)
 
 
-Levels = dict[Lines | None, _Level]
+Levels = dict[Observations | None, _Level]
 
 
 def training_table(row: RowModel) -> Table:
     """The rows that the model holds now; all of them, if it draws minibatches."""
     wholes = {p: current_value(container.whole) for p, container in row.containers.items()}
-    levels: Levels = {lines: _Level() for lines in [None, *row.lines]}
+    levels: Levels = {observations: _Level() for observations in [None, *row.observations]}
     for placeholder, column in row.data_columns.items():
-        levels[column.lines].add(column, wholes.pop(placeholder))
+        levels[column.observations].add(column, wholes.pop(placeholder))
     for site in [row.target, *row.features]:
         if not isinstance(site.observed, Variable):
-            levels[site.lines].add(site, site.observed)
+            levels[site.observations].add(site, site.observed)
     arrays = levels[None].arrays
     labels = {value: arrays.pop(value) for value in only_labels(row) & set(arrays)}
     n_labels = next((array.shape[0] for array in labels.values()), None)
     n = levels[None].count()
-    if n is None and row.lines and n_labels is not None:
-        n = max(n_labels, *(_rows_reached(lines, levels, wholes) for lines in row.lines))
+    if n is None and row.observations and n_labels is not None:
+        n = max(
+            n_labels,
+            *(_rows_reached(observations, levels, wholes) for observations in row.observations),
+        )
     is_stale = None not in (n, n_labels) and n != n_labels
     arrays |= {} if is_stale else labels
     if (n or n_labels) == row.n_rows:
         arrays[row.row_number] = np.arange(row.n_rows)
-        for lines in row.lines:
-            if levels[lines].count() in (None, lines.count):
-                levels[lines].arrays[lines.number] = np.arange(lines.count)
+        for observations in row.observations:
+            if levels[observations].count() in (None, observations.count):
+                levels[observations].arrays[observations.number] = np.arange(observations.count)
     sites = row.features if is_stale else [row.target, *row.features]
     settings = {
         placeholder: value.astype(placeholder.dtype) for placeholder, value in wholes.items()
@@ -97,21 +100,21 @@ def new_table(
     for placeholder, container in row.containers.items():
         if container.name in given and placeholder not in row.data_columns:
             changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
-    levels: Levels = {lines: _Level() for lines in [None, *row.lines]}
+    levels: Levels = {observations: _Level() for observations in [None, *row.observations]}
     labels = only_labels(row)
     columns = [c for c in [*row.features, *row.data_columns.values()] if c.name in given]
     for column in columns:
         if column.value not in labels:
-            levels[column.lines].add(column, given[column.name])
+            levels[column.observations].add(column, given[column.name])
     settings |= changed
     if changed and not any(level.arrays for level in levels.values()):
         return replace(training(), settings=settings)
     for site in row.features:
-        _share_with_container(site, levels[site.lines].arrays)
+        _share_with_container(site, levels[site.observations].arrays)
     _check_complete(row, {value for level in levels.values() for value in level.arrays})
-    # Even where the labels are not read, they name the rows that have no lines.
+    # Even where the labels are not read, they name the rows that have no observations.
     passed = [c for c in [row.target, *columns] if c.value in labels and c.name in given]
-    for column in passed if labelled or row.lines else ():
+    for column in passed if labelled or row.observations else ():
         levels[None].add(column, given[column.name] if labelled else _blank(given[column.name]))
     return _table(row, [row.target] * bool(labelled and passed) + row.features, levels, settings)
 
@@ -145,37 +148,52 @@ def _share_with_container(site: Site, arrays: dict[Variable, Cells]) -> None:
 
 def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> Table:
     n = levels[None].count()
-    if n is None and not row.lines:
+    if n is None and not row.observations:
         raise DataError(
             f'No feature or covariate of "{row.target.name}" was given, so there are no rows to '
             "predict. Pass data=None for the training rows."
         )
     _refuse_plain_arrays(row, {value for level in levels.values() for value in level.arrays})
-    n = max(_rows_reached(lines, levels, settings) for lines in row.lines) if n is None else n
+    n = (
+        max(_rows_reached(observations, levels, settings) for observations in row.observations)
+        if n is None
+        else n
+    )
     names = levels[None].index
     index = pd.RangeIndex(n) if names is None else names.to_flat_index()
     raw = Table(index, levels[None].arrays, {}, settings, is_named=names is not None)
-    of_lines = {x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays) for x in row.lines}
-    raw = replace(raw, lines=of_lines)
+    of_observations = {
+        x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays) for x in row.observations
+    }
+    raw = replace(raw, observations=of_observations)
 
-    def cleaned(lines: Lines | None) -> Table:
-        own, values = raw if lines is None else raw.lines[lines], {}
+    def cleaned(observations: Observations | None) -> Table:
+        own, values = raw if observations is None else raw.observations[observations], {}
         gaps: dict[Variable, np.ndarray] = {}
         for column in [*sites, *row.covariates]:
-            if column.lines is lines:
+            if column.observations is observations:
                 values[column.value], missing = _cells(row, column, own, raw)
                 gaps |= {column.value: missing} if missing.any() else {}
-        if (number := row.row_number if lines is None else lines.number) in own.values:
+        if (
+            number := row.row_number if observations is None else observations.number
+        ) in own.values:
             values[number] = own.values[number]
         return replace(own, values=values, gaps=gaps)
 
-    return replace(cleaned(None), lines={lines: cleaned(lines) for lines in row.lines})
+    return replace(
+        cleaned(None),
+        observations={observations: cleaned(observations) for observations in row.observations},
+    )
 
 
 def _cells(row: RowModel, column: RowArray, own: Table, raw: Table) -> tuple[Cells, np.ndarray]:
     array = own.values.get(column.value)
     if isinstance(column, Site):
-        array = _from_containers(column, raw.by_line(column.lines)) if array is None else array
+        array = (
+            _from_containers(column, raw.by_observation(column.observations))
+            if array is None
+            else array
+        )
         check_cells(column, array, is_label=column is row.target)
         if scipy.sparse.issparse(array) and isinstance(column.distribution.op, pm.Multinomial):
             return array, np.zeros(0, bool)
@@ -184,26 +202,32 @@ def _cells(row: RowModel, column: RowArray, own: Table, raw: Table) -> tuple[Cel
     return fill_gaps(array, column.value.dtype)
 
 
-def _rows_reached(lines: Lines, levels: Levels, settings: Mapping[Variable, np.ndarray]) -> int:
-    table = Table(pd.RangeIndex(levels[lines].count() or 0), levels[lines].arrays, {}, settings)
-    owners = table.evaluate(lines.owner)
+def _rows_reached(
+    observations: Observations, levels: Levels, settings: Mapping[Variable, np.ndarray]
+) -> int:
+    table = Table(
+        pd.RangeIndex(levels[observations].count() or 0), levels[observations].arrays, {}, settings
+    )
+    owners = table.evaluate(observations.owner)
     return 0 if owners is None else int(np.nanmax(owners, initial=-1)) + 1
 
 
-def _owners(lines: Lines, level: _Level, rows: Table) -> np.ndarray:
-    """The position of each line's row."""
-    count, sources = level.count(), free_inputs([lines.owner])
+def _owners(observations: Observations, level: _Level, rows: Table) -> np.ndarray:
+    """The position of each observation's row."""
+    count, sources = level.count(), free_inputs([observations.owner])
     name = " and ".join(f'"{source.name}"' for source in sources)
     table = (
-        rows if lines.by_mask else Table(pd.RangeIndex(count or 0), level.arrays, {}, rows.settings)
+        rows
+        if observations.by_mask
+        else Table(pd.RangeIndex(count or 0), level.arrays, {}, rows.settings)
     )
     for source in sources:
         cells = table.values.get(source, np.zeros(0))
         if (unusable := ~(cells % 1 == 0)).any():
             raise DataError(f"{name} holds {cells[unusable][0]}, but it must name a row.")
-    owners = table.evaluate(lines.owner)
+    owners = table.evaluate(observations.owner)
     assert owners is not None
-    if lines.by_mask:
+    if observations.by_mask:
         owners = np.flatnonzero(owners)
         if count not in (None, len(owners)):
             raise DataError(f"{name} picks {len(owners)} rows, but they were given {count} values.")
@@ -278,9 +302,11 @@ def _check_complete(row: RowModel, given: set[Variable]) -> None:
 
 
 def _refuse_plain_arrays(row: RowModel, given: set[Variable]) -> None:
-    absent = {row.row_number, *(lines.number for lines in row.lines)} - given
+    absent = {row.row_number, *(observations.number for observations in row.observations)} - given
     for term in row.terms:
-        if reads(term.graph, absent) or (term.lines and reads(term.lines.owner, absent)):
+        if reads(term.graph, absent) or (
+            term.observations and reads(term.observations.owner, absent)
+        ):
             raise DataError(
                 f'"{term.name}" reads an array with an entry for each training row or '
                 "measurement, which cannot be replaced for new rows. If it is a covariate or an "

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 
 from pymc_discpost.graph.edit import free_inputs
-from pymc_discpost.rows.structure import Lines, RowArray, RowModel, Site
+from pymc_discpost.rows.structure import Observations, RowArray, RowModel, Site
 from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import lookups
@@ -17,20 +17,23 @@ _MOST_COLUMNS = 1000
 _COUNTS = (pm.Multinomial, pm.DirichletMultinomial)
 
 
-def screen_training(row: RowModel, table: Table, codes: np.ndarray | None, classes: tuple) -> None:
-    """Look over the training rows. `codes` are their classes, from 0, or NaN."""
-    for lines in [None, *row.lines]:
-        columns, categories = _columns(row, table, lines, with_target=codes is None)
-        check_training(columns, None if lines else codes, categories=categories, classes=classes)
+def screen_training(row: RowModel, table: Table, codes: np.ndarray, classes: tuple) -> None:
+    """Look over the training rows. `codes` index the names of any `classes`, or are -1."""
+    labels = np.where(codes < 0, np.nan, codes) if classes else None
+    for observations in [None, *row.observations]:
+        columns, categories = _columns(row, table, observations, with_target=not classes)
+        check_training(
+            columns, None if observations else labels, categories=categories, classes=classes
+        )
 
 
 def screen_new_rows(
     row: RowModel, training: Table, table: Table, purely_discriminative: bool
 ) -> None:
     """Compare new rows with the training ones."""
-    for lines in [None, *row.lines]:
-        profiles = profile_columns(*_columns(row, training, lines))
-        columns, _ = _columns(row, table, lines)
+    for observations in [None, *row.observations]:
+        profiles = profile_columns(*_columns(row, training, observations))
+        columns, _ = _columns(row, table, observations)
         check_new_rows(columns, profiles, purely_discriminative=purely_discriminative)
 
 
@@ -51,17 +54,17 @@ def column_names(array: RowArray) -> list[str]:
 
 
 def _columns(
-    row: RowModel, table: Table, lines: Lines | None, with_target: bool = False
+    row: RowModel, table: Table, observations: Observations | None, with_target: bool = False
 ) -> tuple[dict[str, np.ndarray], set[str]]:
-    indices = {source for lookup in lookups(row, None) for source in lookup.sources}
-    indices |= set(free_inputs(x.owner for x in row.lines))
+    indices = {source for lookup in lookups(row) for source in lookup.sources}
+    indices |= set(free_inputs(x.owner for x in row.observations))
     columns: dict[str, np.ndarray] = {}
     categories: set[str] = set()
     for array in [*row.features, *row.covariates, *[row.target] * with_target]:
         width, values = prod(array.value.type.shape), table.holder(array).values.get(array.value)
         site = array if isinstance(array, Site) else None
         is_counts = site and isinstance(site.distribution.op, _COUNTS)
-        if array.lines is not lines or is_counts or width > _MOST_COLUMNS:
+        if array.observations is not observations or is_counts or width > _MOST_COLUMNS:
             continue
         if not isinstance(values, np.ndarray) or not len(values) or np.isinf(values).any():
             continue

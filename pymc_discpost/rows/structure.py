@@ -1,8 +1,8 @@
 """What the analysis finds: the model of one row, and the role of each variable in it.
 
 A *placeholder* is an input of a graph that stands for a variable's value. A *one-row* graph keeps
-the axis of the rows, at length 1. Long data have *lines*, several to a row; their graphs are those
-of one line, and may read the placeholders of that line's row.
+the axis of the rows, at length 1. Long data have *observations*, several to a row; their graphs are
+those of one observation, and may read the placeholders of that observation's row.
 """
 
 from collections.abc import Callable
@@ -47,12 +47,12 @@ class Container:
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class Observations:
     """Measurements that an index ties to the rows, any number to each.
 
-    `owner` gives the row of one line. If `by_mask`, it is instead a one-row graph that says
-    whether the row has a line. `number` is to the lines what `RowModel.row_number` is to the rows,
-    and there are `count` of them in training.
+    `owner` gives the row of one observation. If `by_mask`, it is instead a one-row graph that says
+    whether the row has an observation. `number` is to the observations what `RowModel.row_number`
+    is to the rows, and there are `count` of them in training.
     """
 
     owner: TensorVariable
@@ -96,7 +96,7 @@ class Unconstrained:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RowArray:
-    """Something with an entry for each row, or for each of some `lines`.
+    """Something with an entry for each row, or for each of some `observations`.
 
     `value` is the placeholder of one entry, and `axis` is that of the rows in the user's arrays.
     """
@@ -105,7 +105,7 @@ class RowArray:
     value: TensorVariable
     axis: int = 0
     axes: tuple[Axis, ...] = ()
-    lines: Lines | None = None
+    observations: Observations | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -123,7 +123,8 @@ class Site(RowArray):
     icdf
         The inverse CDF, which reads `value` as a quantile.
     present
-        Once lines are padded to one length, the mask of the real ones, which is its first axis.
+        Once observations are padded to one length, the mask of the real ones, which is its first
+        axis.
     """
 
     logp: TensorVariable
@@ -157,11 +158,11 @@ class Site(RowArray):
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A Potential's log density, or an assertion's condition and message, for a row or a line."""
+    """A Potential's log density, or an assertion and its message, for a row or an observation."""
 
     name: str
     graph: TensorVariable
-    lines: Lines | None = None
+    observations: Observations | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +178,7 @@ class RowModel:
     parameters
         The placeholder of each global parameter.
     data_columns
-        Containers with an entry for each row or line, by their placeholder in `containers`.
+        Containers with an entry for each row or observation, by their placeholder in `containers`.
     containers
         All data containers. Where a graph reads one's own placeholder, it is a *setting*: the same
         for all rows.
@@ -198,7 +199,7 @@ class RowModel:
     parameters: dict[str, TensorVariable]
     data_columns: dict[TensorVariable, RowArray]
     containers: dict[TensorVariable, Container]
-    lines: list[Lines]
+    observations: list[Observations]
     row_number: TensorVariable
     n_rows: int
     total_size: int | None
@@ -218,13 +219,15 @@ class RowModel:
     @property
     def terms(self) -> list[Term]:
         """Every log density."""
-        return [Term(site.name, site.logp, site.lines) for site in self.sites] + self.potentials
+        return [
+            Term(site.name, site.logp, site.observations) for site in self.sites
+        ] + self.potentials
 
     @property
     def inputs(self) -> set[Variable]:
-        """The placeholders that the densities, the assertions and the indices of the lines read."""
+        """The placeholders that the densities, the assertions and long data's indices read."""
         graphs = [term.graph for term in self.terms + self.assertions]
-        return set(free_inputs(graphs + [lines.owner for lines in self.lines]))
+        return set(free_inputs(graphs + [observations.owner for observations in self.observations]))
 
     @property
     def covariates(self) -> list[RowArray]:

@@ -11,7 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.graph.batch import batch, stack_of
 from pymc_discpost.graph.edit import free_inputs
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.structure import Cells, Lines, RowArray
+from pymc_discpost.rows.structure import Cells, Observations, RowArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +26,9 @@ class Table:
         A gap in `values` holds some valid filler; `gaps` has an entry only where there are any.
     settings
         The containers that are the same for all rows.
-    lines
-        For long data, a table of the lines, whose `index` holds the position of each one's row.
+    observations
+        For long data, a table of the observations, whose `index` holds the position of each one's
+        row.
     weights
         The power of each row's likelihood in a fit.
     is_named
@@ -40,7 +41,7 @@ class Table:
     values: Mapping[Variable, Cells]
     gaps: Mapping[Variable, np.ndarray] = field(default_factory=dict)
     settings: Mapping[Variable, np.ndarray] = field(default_factory=dict)
-    lines: Mapping[Lines, "Table"] = field(default_factory=dict)
+    observations: Mapping[Observations, "Table"] = field(default_factory=dict)
     weights: np.ndarray | None = None
     is_named: bool = False
     is_stale: bool = False
@@ -49,7 +50,7 @@ class Table:
         return len(self.index)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
-        """The table of some of the rows, with all their lines. A row may be taken repeatedly."""
+        """The table of these rows, with all their observations. A row may be taken repeatedly."""
         gaps = {value: mask[rows] for value, mask in self.gaps.items()}
         positions = np.arange(len(self))[rows]
         return replace(
@@ -57,36 +58,39 @@ class Table:
             index=self.index[rows],
             values={value: array[rows] for value, array in self.values.items()},
             gaps={value: mask for value, mask in gaps.items() if mask.any()},
-            lines={lines: self._take_lines(lines, positions) for lines in self.lines},
+            observations={
+                observations: self._take_observations(observations, positions)
+                for observations in self.observations
+            },
             weights=None if self.weights is None else self.weights[rows],
         )
 
-    def _take_lines(self, lines: Lines, rows: np.ndarray) -> "Table":
-        all_counts = self.counts(lines)
+    def _take_observations(self, observations: Observations, rows: np.ndarray) -> "Table":
+        all_counts = self.counts(observations)
         counts, starts = all_counts[rows], (np.cumsum(all_counts) - all_counts)[rows]
         owners = np.repeat(np.arange(len(rows)), counts)
         within = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        by_row = np.argsort(self.lines[lines].index, kind="stable")
-        taken = self.lines[lines].take(by_row[starts[owners] + within])
+        by_row = np.argsort(self.observations[observations].index, kind="stable")
+        taken = self.observations[observations].take(by_row[starts[owners] + within])
         return replace(taken, index=pd.Index(owners))
 
     def take_entries(self, array: RowArray, entries: np.ndarray) -> tuple["Table", np.ndarray]:
         """The row of each of some entries of an array, and where that entry is in the result."""
-        if array.lines is None:
+        if array.observations is None:
             return self.take(entries), np.arange(len(entries))
-        owners = self.lines[array.lines].index.to_numpy()
+        owners = self.observations[array.observations].index.to_numpy()
         ranks = pd.Series(owners).groupby(owners).cumcount().to_numpy()
         taken = self.take(owners[entries])
-        counts = taken.counts(array.lines)
+        counts = taken.counts(array.observations)
         return taken, np.cumsum(counts) - counts + ranks[entries]
 
-    def counts(self, lines: Lines) -> np.ndarray:
-        """The number of lines that each row has."""
-        return np.bincount(self.lines[lines].index, minlength=len(self))
+    def counts(self, observations: Observations) -> np.ndarray:
+        """The number of observations that each row has."""
+        return np.bincount(self.observations[observations].index, minlength=len(self))
 
     def holder(self, array: RowArray) -> "Table":
-        """The table that holds this array: itself, or that of the array's lines."""
-        return self.lines.get(array.lines, self) if array.lines else self
+        """The table that holds this array: itself, or that of the array's observations."""
+        return self.observations.get(array.observations, self) if array.observations else self
 
     def gaps_of(self, array: RowArray) -> np.ndarray:
         """Where an array is missing; everywhere, if the table does not have it."""
@@ -103,16 +107,16 @@ class Table:
             values={**holder.values, array.value: values.astype(array.value.dtype)},
             gaps=others | ({array.value: gaps} if gaps.any() else {}),
         )
-        if array.lines is None or holder is self:
+        if array.observations is None or holder is self:
             return changed
-        return replace(self, lines={**self.lines, array.lines: changed})
+        return replace(self, observations={**self.observations, array.observations: changed})
 
-    def by_line(self, lines: Lines | None) -> "Table":
-        """A table with an entry for each line, which repeats the arrays of the line's row."""
-        if lines is None:
+    def by_observation(self, observations: Observations | None) -> "Table":
+        """A table with an entry for each observation, which repeats the arrays of its row."""
+        if observations is None:
             return self
-        own = self.lines[lines]
-        rows = replace(self, lines={}).take(own.index.to_numpy())
+        own = self.observations[observations]
+        rows = replace(self, observations={}).take(own.index.to_numpy())
         return replace(rows, values={**rows.values, **own.values}, gaps={**rows.gaps, **own.gaps})
 
     def evaluate(self, graph: TensorVariable) -> np.ndarray | None:

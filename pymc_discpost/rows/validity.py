@@ -40,7 +40,7 @@ class Lookup:
         return (self.index < 0) | (self.index >= self.size)
 
 
-def lookups(row: RowModel, classes: range | None) -> Iterator[Lookup]:
+def lookups(row: RowModel, classes: range = range(0)) -> Iterator[Lookup]:
     """Every index that the data decide. One that also reads the class is taken at both ends."""
     data = {*row.containers, *(array.value for array in row.features + row.covariates)}
     target = row.target.value
@@ -59,7 +59,7 @@ def lookups(row: RowModel, classes: range | None) -> Iterator[Lookup]:
                 yield from (Lookup(term, node.outputs[0], axis, x, sources) for x in each)
 
 
-def check_table(row: RowModel, classes: range | None, table: Table) -> None:
+def check_table(row: RowModel, classes: range, table: Table) -> None:
     """Raise `DataError` at the first value that the model cannot read as it was meant."""
     for column in row.covariates:
         if column.value in (holder := table.holder(column)).gaps:
@@ -74,7 +74,7 @@ def check_table(row: RowModel, classes: range | None, table: Table) -> None:
                         "observe it as a random variable and use that variable in the model."
                     )
     for assertion in row.assertions:
-        _check_assertion(assertion, table.by_line(assertion.lines))
+        _check_assertion(assertion, table.by_observation(assertion.observations))
     for lookup in lookups(row, classes):
         _check_lookup(row, table, lookup)
 
@@ -91,7 +91,7 @@ def _check_assertion(assertion: Term, table: Table) -> None:
 
 def _check_lookup(row: RowModel, table: Table, lookup: Lookup) -> None:
     """NumPy would read -1, which is pandas' code for an unknown level, as the last level."""
-    level, size = table.by_line(lookup.term.lines), lookup.size
+    level, size = table.by_observation(lookup.term.observations), lookup.size
     picks = level.evaluate(lookup.index)
     if picks is None or not (outside := (picks < 0) | (picks >= size)).any():
         return
@@ -131,7 +131,7 @@ def _first_read(
     row: RowModel, table: Table, term: Term, marked: Mapping[Variable, TensorVariable]
 ) -> object | None:
     """The name of the first row in which a term that counts can depend on a marked cell."""
-    level = table.by_line(term.lines)
+    level = table.by_observation(term.observations)
     known = {*level.values, *level.settings} - {row.target.value}
     known -= {site.value for site in row.features if site.is_parent and site.value in level.gaps}
     if (mask := tainted(term.graph, marked, known)) is None:

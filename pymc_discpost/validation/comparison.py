@@ -8,10 +8,10 @@ from itertools import combinations
 import pandas as pd
 import pymc as pm
 
-from pymc_discpost.aliases import Fit
 from pymc_discpost.compat.traces import Elpd, compare_unrounded, is_elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.rewriting.record import known_target, rewrite_of
+from pymc_discpost.types import Fit
 from pymc_discpost.validation.held_out import labelled_positions, scored_rows
 from pymc_discpost.validation.leave_one_out import loo_of
 

@@ -27,16 +27,18 @@ def labelled_positions(rewrite: Rewrite) -> np.ndarray:
 def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
     """What identifies these of the training rows."""
     analysis, table = rewrite.analysis.for_table(rewrite.table()), rewrite.table().take(positions)
-    if analysis.classes is None:
+    if not analysis.target.classes:
         labels = pd.Index(analysis.labels(table))
     else:
-        labels = pd.Index(analysis.class_names, tupleize_cols=False)[analysis.label_codes(table)]
+        labels = pd.Index(analysis.target.class_names, tupleize_cols=False)[
+            analysis.label_codes(table)
+        ]
     arrays = {
         array.name: np.where(table.gaps_of(array), np.nan, values)
         for array in [*analysis.row.features, *analysis.row.covariates]
         if isinstance(values := table.values.get(array.value), np.ndarray)
     }
-    has_classes = analysis.classes is not None
+    has_classes = bool(analysis.target.classes)
     return ScoredRows(
         table.index, table.is_named, positions, labels, has_classes, digests_of(arrays)
     )

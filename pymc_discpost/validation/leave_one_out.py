@@ -7,12 +7,12 @@ import numpy as np
 import pymc as pm
 from scipy.special import log_softmax, logsumexp
 
-from pymc_discpost.aliases import Fit
 from pymc_discpost.compat.traces import Elpd, psis
 from pymc_discpost.errors import DataError
 from pymc_discpost.queries.pointwise import row_terms
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import posterior_of
+from pymc_discpost.types import Fit
 from pymc_discpost.validation.held_out import cross_validation_result, labelled_positions
 
 # Log weights within this range have no tail to fit: any k would describe rounding.
@@ -82,7 +82,7 @@ def loo_of(rewrite: Rewrite, idata: Fit) -> Elpd:
         raise DataError(f"Leave-one-out needs at least {_FEWEST_DRAWS} draws, not {count}.")
     table, labelled = rewrite.table(), labelled_positions(rewrite)
     rewrite = replace(rewrite, analysis=rewrite.analysis.for_table(table))
-    n, n_classes = len(labelled), len(rewrite.analysis.classes or ())
+    n, n_classes = len(labelled), len(rewrite.analysis.target.classes or ())
     (scores, in_sample, pareto_k), shares = np.zeros((3, n)), np.zeros((n, n_classes))
     step = max(_NUMBERS_AT_ONCE // ((4 + n_classes) * count), 1)
     for start in range(0, n, step):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_discpost.aliases import Values
 from pymc_discpost.errors import DataError, DataWarning
+from pymc_discpost.types import Values
 
 
 @dataclass(frozen=True)

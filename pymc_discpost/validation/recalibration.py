@@ -14,9 +14,11 @@ _KNOT_QUANTILES = (0.05, 0.35, 0.65, 0.95)
 _KNOT_SPREAD = 10.0
 
 
-def calibration_slope(log_shares: np.ndarray, occurred: np.ndarray, weights: np.ndarray) -> float:
+def calibration_slope(
+    log_probabilities: np.ndarray, occurred: np.ndarray, weights: np.ndarray
+) -> float:
     """The b of softmax(a + b log p): infinite if p separates the classes, NaN if p is constant."""
-    contrasts = log_shares - log_shares[:, :1]
+    contrasts = log_probabilities - log_probabilities[:, :1]
     centred = contrasts - contrasts.mean(axis=0)
     if (spread := np.abs(centred).max()) < 1e-9:
         return np.nan

@@ -10,7 +10,6 @@ import pandas as pd
 import pymc as pm
 from scipy.special import logsumexp
 
-from pymc_discpost.aliases import Fit, Seed, Values
 from pymc_discpost.compat.traces import Elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.jobs import run_jobs
@@ -20,6 +19,7 @@ from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.alignment import for_each_row, labelled
 from pymc_discpost.rows.reading import full_name
+from pymc_discpost.types import Fit, Seed, Values
 from pymc_discpost.validation.folds import Fold, FoldRule, make_folds
 from pymc_discpost.validation.held_out import cross_validation_result, labelled_positions
 
@@ -32,7 +32,8 @@ class Sampling(TypedDict, total=False):
     chains: int
     cores: int
     target_accept: float
-    max_depth: int
+    max_treedepth: int
+    max_depth: int  # As 0.2.0 spelt max_treedepth.
 
 
 def kfold(
@@ -95,11 +96,12 @@ def kfold(
     is_labelled = np.isin(np.arange(len(table)), labelled_positions(rewrite))
     codes = None if groups is None else _group_codes(rewrite, groups)
     pairs = make_folds(folds, rewrite.analysis.label_codes(table), is_labelled, codes, rng)
-    nuts = Nuts(**sampling, fits=len(pairs), progressbar=False)
+    settings: dict = {name.replace("max_depth", "max_treedepth"): x for name, x in sampling.items()}
+    nuts = Nuts(**settings, fits=len(pairs), progressbar=False)
     jobs = [(rewrite, fold, nuts, rng.integers(2**31)) for fold in pairs]
 
     times, totals = np.zeros(len(table)), np.full(len(table), -np.inf)
-    shares = np.zeros((len(table), len(rewrite.analysis.classes or ())))
+    shares = np.zeros((len(table), len(rewrite.analysis.target.classes or ())))
     results = run_jobs(_refit, jobs, n_jobs, "Folds", progressbar)
     for (_, test), (own_scores, own_shares) in zip(pairs, results, strict=True):
         times[test] += 1
@@ -121,7 +123,7 @@ def kfold(
 def _group_codes(rewrite: Rewrite, groups: Values | str) -> np.ndarray:
     table = rewrite.table()
     if isinstance(groups, str):
-        columns = {c.name: c.value for c in rewrite.analysis.row.covariates if not c.lines}
+        columns = {c.name: c.value for c in rewrite.analysis.row.covariates if not c.observations}
         if (name := full_name(groups, columns)) is None:
             raise DataError(
                 f'groups is "{groups}", but the pm.Data with an entry for each row are '

@@ -5,8 +5,8 @@ import numbers
 import numpy as np
 import pandas as pd
 
-from pymc_discpost.aliases import Seed, Values
 from pymc_discpost.errors import DataError
+from pymc_discpost.types import Seed, Values
 from pymc_discpost.validation.outcomes import Outcomes, read_outcomes
 from pymc_discpost.validation.recalibration import calibration_intercepts, calibration_slope
 
@@ -135,10 +135,10 @@ class _WeightedScores:
     def __init__(self, outcomes: Outcomes) -> None:
         shares, self._occurred = outcomes.shares, outcomes.occurred
         self._is_binary = shares.shape[1] == 2
-        self._log_shares, self._log_odds = _floored_log(shares), log_odds_of(shares)
+        self._log_probabilities, self._log_odds = _floored_log(shares), log_odds_of(shares)
         self._ranks = [np.unique(column, return_inverse=True)[1] for column in shares.T]
         squares = ((shares - self._occurred) ** 2).sum(axis=1) / (1 + self._is_binary)
-        self._losses = np.stack([squares, -self._log_shares[self._occurred]])
+        self._losses = np.stack([squares, -self._log_probabilities[self._occurred]])
 
     def __call__(self, counts: np.ndarray) -> list[float]:
         brier, log_loss = self._losses @ counts / counts.sum()
@@ -147,7 +147,7 @@ class _WeightedScores:
             return [np.nan, brier, log_loss, np.nan, np.nan]
         weights, events = counts[rows].astype(float), present[int(self._is_binary) :]
         every, each = np.ix_(rows, present), np.ix_(rows, events)
-        slope = calibration_slope(self._log_shares[every], self._occurred[every], weights)
+        slope = calibration_slope(self._log_probabilities[every], self._occurred[every], weights)
         shifts = calibration_intercepts(self._log_odds[each], self._occurred[each], weights)
         auc = float(np.mean([self._auc(k, counts) for k in events]))
         return [auc, brier, log_loss, slope, shifts[np.abs(shifts).argmax()]]

@@ -95,5 +95,5 @@ def test_cross_validation_leaves_out_whole_rows(model):
     fixed = pm.do(model, POINT)
     with fixed:
         pm.Normal("unused")
-    held_out = dp.kfold(fixed, folds=2, draws=3, tune=3, chains=1, max_depth=1)
+    held_out = dp.kfold(fixed, folds=2, draws=3, tune=3, chains=1, max_treedepth=1)
     np.testing.assert_allclose(np.log(held_out.probabilities), expected)

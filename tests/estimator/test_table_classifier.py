@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import pymc_discpost as dp
 from pymc_discpost import TableClassifier
-from pymc_discpost.estimator.completions import GapModel
+from pymc_discpost.families.smooth.completions import GapModel
 from pymc_discpost.fitting.nuts import Nuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -144,7 +144,7 @@ def test_validation_and_saving(linear, tmp_path):
     assert "t" in dp.coupled(plain, "t", scale=0.5).named_vars
     with pm.do(model, point) as fixed:
         pm.Normal("unused")
-    folds = {name: dp.kfold(fixed, folds=2, max_depth=1, **short) for name in "ab"}
+    folds = {name: dp.kfold(fixed, folds=2, max_treedepth=1, **short) for name in "ab"}
     np.testing.assert_allclose(dp.compare(folds).filter(regex="^elpd(_loo|_kfold)?$"), scores)
     with pytest.raises(dp.DataError, match="log_predictive"):
         dp.report(folds["a"].probabilities, t)

@@ -61,7 +61,7 @@ def test_refits_follow_a_transform(name):
     rewritten = TRANSFORMS[name](dp.discriminative(plain, "c"))
     found = dp.conditional_ml(rewritten, prior=True, restarts=1)
     assert set(found.point) >= {rv.name for rv in rewritten.free_RVs}
-    held_out = dp.kfold(rewritten, folds=2, draws=5, tune=5, chains=1, max_depth=1)
+    held_out = dp.kfold(rewritten, folds=2, draws=5, tune=5, chains=1, max_treedepth=1)
     np.testing.assert_allclose(held_out.probabilities.sum("class"), np.ones(len(grid.Y)))
 
 

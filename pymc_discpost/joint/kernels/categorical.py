@@ -28,6 +28,6 @@ def categorical(feature: Feature) -> list[TensorVariable] | None:
         value = pt.switch(seen, value, -1)
     value = gather(flat(value, shape), cell)
     one_hot = pt.switch(pt.isnan(value), np.nan, pt.eq(value, level)).astype("float64")
-    log_p, penalties = feature.log_shares(0)
+    log_p, penalties = feature.log_probabilities(0)
     log_p = flat(sum(map(pt.shape_padright, penalties), log_p), (*shape, levels))
     return [contract(one_hot, gather(log_p, cell * levels + level))]

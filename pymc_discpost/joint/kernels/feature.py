@@ -34,7 +34,7 @@ class Feature:
         """Whether the priors keep this parameter positive, so that it needs no check."""
         return self.analysis.row.facts.is_positive(self.site.distribution.parameters[position])
 
-    def log_shares(self, position: int) -> tuple[TensorVariable, list[TensorVariable]]:
+    def log_probabilities(self, position: int) -> tuple[TensorVariable, list[TensorVariable]]:
         """The log of a parameter that holds probabilities, and a penalty if it may not."""
         p = self.parameters[position]
         if self.analysis.row.facts.is_simplex(self.site.distribution.parameters[position]):

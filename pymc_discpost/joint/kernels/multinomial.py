@@ -17,7 +17,7 @@ def multinomial(feature: Feature) -> list[TensorVariable] | None:
     if inputs.gaps(site) is not None:
         return None
     counts, stored = feature.checked_value(lambda x: x >= 0, "counts"), inputs.rows[site.value]
-    n, (log_p, penalties) = feature.parameters[0], feature.log_shares(1)
+    n, (log_p, penalties) = feature.parameters[0], feature.log_probabilities(1)
     if not isinstance(stored, np.ndarray):
         stored = stored.astype("float64")
         product = contract(inputs.per_row(stored), flat(log_p, counts.type.shape))

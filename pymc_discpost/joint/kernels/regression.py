@@ -15,7 +15,7 @@ from pymc_discpost.joint.kernels.normal import normal
 
 def regression_on(target: TensorVariable, feature: Feature) -> list[TensorVariable] | None:
     """The density at a typical target, which cancels, and what the target's departure adds."""
-    if not isinstance(feature.site.distribution.op, pm.Normal) or feature.analysis.classes:
+    if not isinstance(feature.site.distribution.op, pm.Normal) or feature.analysis.target.classes:
         return None
     mean, sigma = feature.parameters
     linear = linear_parts([mean], [target])[mean] if not reads(sigma, [target]) else None

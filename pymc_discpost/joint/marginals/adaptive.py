@@ -94,7 +94,7 @@ class Adaptive:
         points = modes.centre + times(modes.root, scores)
         log_weights = log_weights + modes.log_size + _log_normal(points)
         if self.modes > 1:
-            log_weights += _log_shares(points, modes)
+            log_weights += _log_probabilities(points, modes)
         count = points.type.shape[0] * self.modes
         log_weights = broadcast_to(log_weights, points.type.shape[:-1])
         points = points.reshape((count, *plates, d))
@@ -133,7 +133,7 @@ def _log_normal(points: TensorVariable) -> TensorVariable:
     return -((points**2).sum(axis=-1) + points.type.shape[-1] * np.log(2 * np.pi)) / 2
 
 
-def _log_shares(points: TensorVariable, modes: Modes) -> TensorVariable:
+def _log_probabilities(points: TensorVariable, modes: Modes) -> TensorVariable:
     """Each mode's share of the integrand at its own nodes, by Student t bumps about the modes."""
     centre, root, _, height = modes
     count, d = centre.type.shape[0], centre.type.shape[-1]

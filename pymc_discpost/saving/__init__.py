@@ -4,6 +4,6 @@ A model and its trace go in. They come out again once the user's code has built 
 if it still gives the same numbers.
 """
 
-from pymc_discpost.persistence.files import load, save
+from pymc_discpost.saving.fits import load, save
 
 __all__ = ["load", "save"]

@@ -10,16 +10,16 @@ import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
 
-from pymc_discpost.families._basis import (
+from pymc_discpost.families._categories import observe_categories
+from pymc_discpost.families._inputs import COLUMN_DIMS, read_labels
+from pymc_discpost.families.smooth.basis import (
     STRAIGHT_UNTIL,
     Basis,
     CategoryBasis,
     NumberBasis,
     softened,
 )
-from pymc_discpost.families._categories import observe_categories
-from pymc_discpost.families._inputs import COLUMN_DIMS, read_labels
-from pymc_discpost.families._smooth_prior import COMPONENTS, SmoothPrior
+from pymc_discpost.families.smooth.prior import COMPONENTS, SmoothPrior
 from pymc_discpost.tables import RawTable, TableEncoding
 
 

@@ -138,3 +138,34 @@ def test_a_family_that_needs_its_rows_is_not_saved_without_them(table, tmp_path)
     with pytest.raises(dp.ModelError, match="Save the rows too"):
         classifier.save(tmp_path / "model.nc", training_rows=False)
     assert not list(tmp_path.iterdir())
+
+
+def rows_with_gaps():
+    rows = read_penguins()[1::40].drop(columns="species")
+    rows.iloc[0, 1] = np.nan
+    rows.iloc[1, 0] = None
+    return rows
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("name", ["table", "discriminative"])
+def test_a_pickle_of_0_2_0_predicts_the_same(name, tmp_path):
+    folder, version = RELEASED / "0.2.0", f"pymc{pm.__version__[0]}"
+    classifier = pickle.loads((folder / f"{name}_{version}.pkl").read_bytes())
+    expected = json.loads((folder / f"expected_{version}.json").read_text())[name]
+    np.testing.assert_allclose(classifier.predict_proba(rows_with_gaps()), expected, atol=1e-6)
+    classifier.save(tmp_path / "again.nc")
+    again = type(classifier).load(tmp_path / "again.nc")
+    np.testing.assert_allclose(again.predict_proba(rows_with_gaps()), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["table", "discriminative"])
+def test_a_file_of_0_2_0_without_rows_predicts_the_same(name, tmp_path):
+    folder, kind = RELEASED / "0.2.0", getattr(dp, f"{name.title()}Classifier")
+    classifier = kind.load(folder / f"{name}_without_rows.nc")
+    expected = json.loads((folder / "expected_pymc6.json").read_text())[name]
+    np.testing.assert_allclose(classifier.predict_proba(rows_with_gaps()), expected, atol=1e-6)
+    classifier.save(tmp_path / "again.nc")
+    again = kind.load(tmp_path / "again.nc")
+    np.testing.assert_allclose(again.predict_proba(rows_with_gaps()), expected, atol=1e-6)
+    assert not hasattr(again, "model_")

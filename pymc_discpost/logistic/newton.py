@@ -1,4 +1,4 @@
-"""Two-class logistic regression: fitted directly, or implied by Gaussian classes."""
+"""Two-class logistic regression, fitted by Newton's method."""
 
 from dataclasses import dataclass
 
@@ -12,8 +12,6 @@ from pymc_discpost.tables import RawTable, encode_labels
 from pymc_discpost.tables.frames import Name, in_order_of, select
 from pymc_discpost.tables.identifiability import refuse_collinearity, refuse_separation
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
-
-__all__ = ["LogisticFit", "newton_raphson", "weights_from_gaussians"]
 
 _ENCODE_FIRST = "TableEncoding.design_matrix fills gaps and encodes categories."
 _PENALISE = "pass ridge > 0"
@@ -153,41 +151,6 @@ def newton_raphson(
     )
 
 
-def weights_from_gaussians(
-    means: ArrayLike, covariance: ArrayLike, class_probabilities: ArrayLike
-) -> np.ndarray:
-    """Return the logistic weights implied by two Gaussian classes with one covariance.
-
-    Leading axes, such as a posterior's chain and draw, broadcast.
-
-    Parameters
-    ----------
-    means : array-like of shape (..., 2, columns)
-    covariance : array-like of shape (..., columns, columns)
-    class_probabilities : array-like of shape (..., 2)
-
-    Returns
-    -------
-    ndarray of shape (..., columns + 1)
-        The bias, then the slopes, of the log-odds of class 1 against class 0.
-
-    Examples
-    --------
-    >>> weights_from_gaussians([[0.0], [2.0]], [[1.0]], [0.5, 0.5]).tolist()
-    [-2.0, 2.0]
-    """
-    means, covariance, shares = (
-        np.asarray(value, dtype=float) for value in (means, covariance, class_probabilities)
-    )
-    _check_gaussians(means, covariance, shares)
-    gap = means[..., 1, :] - means[..., 0, :]
-    slopes = np.linalg.solve(covariance, gap[..., None])[..., 0]
-    # From the midpoint: a difference of two quadratic forms would cancel far from the origin.
-    bias = np.log(shares[..., 1] / shares[..., 0]) - (slopes * means.mean(axis=-2)).sum(axis=-1)
-    slopes = np.broadcast_to(slopes, (*bias.shape, slopes.shape[-1]))
-    return np.concatenate([bias[..., None], slopes], axis=-1)
-
-
 @dataclass(frozen=True)
 class _Objective:
     """The penalised negative log-likelihood, for labels given as signs."""
@@ -253,23 +216,3 @@ def _two_classes(y: ArrayLike, rows: int) -> tuple[np.ndarray, np.ndarray]:
     if np.isnan(codes).any():
         raise DataError(f"y has no label in row {np.isnan(codes).argmax()}. Drop such rows.")
     return classes, codes.astype(int)
-
-
-def _check_gaussians(means: np.ndarray, covariance: np.ndarray, shares: np.ndarray) -> None:
-    if means.shape[-2:-1] != (2,) or not np.isfinite(means).all():
-        raise DataError(f"means must be finite, of shape (..., 2, columns); got {means.shape}.")
-    if covariance.shape[-2:] != (means.shape[-1],) * 2:
-        raise DataError(
-            f"covariance must end in the shape {(means.shape[-1],) * 2}; got {covariance.shape}. "
-            "For independent features, pass a diagonal matrix of variances."
-        )
-    if shares.shape[-1:] != (2,) or not ((shares > 0).all() and np.allclose(shares.sum(-1), 1)):
-        raise DataError("class_probabilities must be pairs of positive numbers that sum to 1.")
-    invalid = DataError("covariance must be symmetric and positive definite.")
-    try:
-        spread = np.linalg.norm(np.linalg.cholesky(covariance), axis=-1)
-    except np.linalg.LinAlgError:
-        raise invalid from None
-    correlation = covariance / (spread[..., :, None] * spread[..., None, :])
-    if not np.allclose(correlation, np.swapaxes(correlation, -1, -2), atol=1e-6):
-        raise invalid

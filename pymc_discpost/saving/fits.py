@@ -6,18 +6,18 @@ from dataclasses import replace
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.aliases import Fit, Trace
 from pymc_discpost.compat.sampling import data_groups
 from pymc_discpost.compat.traces import make_trace, trace_groups
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.joint.marginals.integration import Integration
-from pymc_discpost.persistence.groups import restored, storable
-from pymc_discpost.persistence.probes import take_probes, what_changed
 from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import Rewrite, known_target, read_plain, rewrite_of
 from pymc_discpost.rewriting.transforms import with_weights
 from pymc_discpost.rows.draws import posterior_of
-from pymc_discpost.storage import FileFormat
+from pymc_discpost.saving.file_format import FileFormat
+from pymc_discpost.saving.probes import take_probes, what_changed
+from pymc_discpost.saving.traces import restored, storable
+from pymc_discpost.types import Fit, Trace
 
 _FORMAT = FileFormat("pymc-discpost fit", 1, "pymc_discpost.save")
 _OWN_GROUP = "rewrite"
@@ -124,7 +124,7 @@ def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
 
 
 def _class_names(rewrite: Rewrite) -> list[str]:
-    return list(map(str, rewrite.analysis.class_names))
+    return list(map(str, rewrite.analysis.target.class_names))
 
 
 def _rewritten(model: pm.Model, settings: dict, own: xr.Dataset) -> pm.Model:

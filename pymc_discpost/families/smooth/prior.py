@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from pymc_discpost.families._basis import LINE, Basis
 from pymc_discpost.families._inputs import require_positive, require_whole
+from pymc_discpost.families.smooth.basis import LINE, Basis
 from pymc_discpost.tables.columns import Column
 
 COMPONENTS = 4

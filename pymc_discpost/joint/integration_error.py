@@ -10,7 +10,7 @@ import numpy as np
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import DataError, IntegrationWarning
-from pymc_discpost.joint.log_shares import log_shares
+from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.joint.marginals.integration import BUDGET, Integration
 from pymc_discpost.joint.marginals.reduction import OverBudget
 from pymc_discpost.joint.matrix import Joint, build_joint
@@ -76,7 +76,7 @@ class Gauge:
     def __init__(self, analysis: Analysis, table: Table, draws: Draws, weight: float = 0.0) -> None:
         self._analysis, self._table, self._draws, self._weight = analysis, table, draws, weight
         self.joints: dict[Integration, Joint] = {}
-        self._values = cache(self._shares_and_terms)
+        self._values = cache(self._predictions_and_terms)
 
     def error(self, integration: Integration) -> QuadratureReport:
         """The differences from the next finer rule."""
@@ -100,16 +100,18 @@ class Gauge:
             self.joints[integration] = build_joint(self._analysis, self._table, rule)
         return self.joints[integration]
 
-    def _shares_and_terms(self, integration: Integration) -> tuple[np.ndarray, np.ndarray]:
+    def _predictions_and_terms(self, integration: Integration) -> tuple[np.ndarray, np.ndarray]:
         joint, shape = self.joint(integration), (len(self._draws), len(self._table))
-        classes, codes = joint.analysis.classes, joint.analysis.label_codes(self._table)
-        conditional, terms = np.empty((len(classes or [None]), *shape)), np.zeros(shape)
-        for block in log_shares(joint, self._draws, margin=self._weight > 0):
+        target = joint.analysis.target
+        codes = joint.analysis.label_codes(self._table)
+        conditional = np.empty((target.n_columns, *shape))
+        terms = np.zeros(shape)
+        for block in log_probabilities(joint, self._draws, margin=self._weight > 0):
             conditional[:, block.draws, block.rows] = block.log_conditional
             if block.log_margin is not None:
                 terms[block.draws, block.rows] = self._weight * block.log_margin
         own = np.where(codes < 0, conditional.max(axis=0), conditional[codes, :, range(shape[1])].T)
-        return np.exp(conditional) if classes else conditional, terms + own
+        return target.predictions(conditional), terms + own
 
 
 def accurate_joint(
@@ -164,9 +166,9 @@ def _ladder(first: Integration, gauge: Gauge) -> Iterator[Integration]:
 
 
 def _hardest_rows(table: Table) -> np.ndarray:
-    """Some evenly spread, and those with the most gaps, the most lines or extreme values."""
+    """Some evenly spread, and those with the most gaps, the most observations or extreme values."""
     n = len(table)
-    scores = [table.counts(lines) for lines in table.lines]
+    scores = [table.counts(observations) for observations in table.observations]
     scores += [sum(mask.reshape(n, -1).sum(axis=1) for mask in table.gaps.values()) + np.zeros(n)]
     totals = [np.asarray(x.reshape(n, -1).sum(axis=1)).ravel() for x in table.values.values()]
     ends = [end for total in totals[:_ROWS_CHECKED] for end in (total.argmin(), total.argmax())]

@@ -12,8 +12,8 @@ import scipy.sparse
 import xarray as xr
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.families._basis import Basis
-from pymc_discpost.families._smooth_prior import COMPONENTS, SmoothPrior
+from pymc_discpost.families.smooth.basis import Basis
+from pymc_discpost.families.smooth.prior import COMPONENTS, SmoothPrior
 from pymc_discpost.memory import require_memory
 from pymc_discpost.tables import Labels, TableEncoding
 

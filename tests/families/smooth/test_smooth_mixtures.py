@@ -8,8 +8,8 @@ from scipy.special import logsumexp, softmax
 
 import pymc_discpost as dp
 from pymc_discpost.families import TableEncoding, smooth_mixtures
-from pymc_discpost.families._basis import Basis
-from pymc_discpost.families._smooth_density import SmoothDensity, component_scores
+from pymc_discpost.families.smooth.basis import Basis
+from pymc_discpost.families.smooth.density import SmoothDensity, component_scores
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.tables import encode_labels
 

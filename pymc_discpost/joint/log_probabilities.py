@@ -1,4 +1,4 @@
-"""From blocks of L to each class's share of a row."""
+"""From blocks of L to log p(c | x) and log p(x)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _WORTH_A_BAR = 20_000_000
 
 
 @dataclass(frozen=True)
-class Shares:
+class LogProbabilities:
     """For some draws and rows: log p(c | x), with the classes first, and log p(x) if asked for.
 
     A target without classes has one entry, which is the log density at the row's own value.
@@ -29,37 +29,30 @@ class Shares:
     log_margin: np.ndarray | None
 
 
-def all_log_shares(joint: Joint, draws: Draws) -> np.ndarray:
+def all_log_probabilities(joint: Joint, draws: Draws) -> np.ndarray:
     """log p(c | x) as one array of shape (classes, draws, rows)."""
-    result = np.empty((len(joint.analysis.classes or [None]), len(draws), len(joint.table)))
-    for block in log_shares(joint, draws):
+    result = np.empty((joint.analysis.target.n_columns, len(draws), len(joint.table)))
+    for block in log_probabilities(joint, draws):
         result[:, block.draws, block.rows] = block.log_conditional
     return result
 
 
-def log_shares(
+def log_probabilities(
     joint: Joint, draws: Draws, *, margin: bool = False, progressbar: bool | None = False
-) -> Iterator[Shares]:
+) -> Iterator[LogProbabilities]:
     """Normalise L block by block, refusing a row that no class could have given."""
-    total, has_classes = len(draws) * len(joint.table), joint.analysis.classes is not None
+    total = len(draws) * len(joint.table)
     show = total >= _WORTH_A_BAR if progressbar is None else progressbar
     with Progress(disable=not show, transient=True) as progress:
         task = progress.add_task("Predicting", total=total)
         for block in in_blocks(joint.parts, draws, slice(1 + margin)):
             # NumPy reduces far faster over a leading axis than over a short last one.
             log_joint = np.array(np.moveaxis(block.outputs[0], -1, 0), order="C")
-            top = (
-                log_joint.max(axis=0)
-                if has_classes
-                else np.where(np.isnan(log_joint[0]), np.nan, 0)
-            )
-            refuse_impossible(joint.table, block.rows, top)
-            log_joint -= top
-            log_total = np.log(np.exp(log_joint).sum(axis=0)) if has_classes else 0.0
-            log_joint -= log_total
-            log_margin = top + log_total + block.outputs[1] if margin else None
-            yield Shares(block.draws, block.rows, log_joint, log_margin)
-            progress.advance(task, top.size)
+            log_total = joint.analysis.target.normalise(log_joint)
+            refuse_impossible(joint.table, block.rows, log_total)
+            log_margin = log_total + block.outputs[1] if margin else None
+            yield LogProbabilities(block.draws, block.rows, log_joint, log_margin)
+            progress.advance(task, log_total.size)
 
 
 def refuse_impossible(table: Table, rows: np.ndarray, log_densities: np.ndarray) -> None:

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.storage import FileFormat
+from pymc_discpost.saving.file_format import FileFormat
 
 FORMAT = FileFormat("a test", 2, "this test")
 GROUPS = {
