@@ -1,5 +1,8 @@
 """The package's exceptions and warnings."""
 
+import inspect
+import warnings
+
 
 class ModelError(ValueError):
     """The model cannot be rewritten; the message gives the cause and what to write instead."""
@@ -15,3 +18,11 @@ class IntegrationWarning(UserWarning):
 
 class DataWarning(UserWarning):
     """The data are usable, but probably not what was meant; the message names the column."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Give a warning from the first line outside this package, which is the user's call."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pymc_discpost."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,7 +1,7 @@
 """The kinds of thing that the public functions take."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -30,4 +30,8 @@ Fit: TypeAlias = "Trace | xr.Dataset | Point | HasPoint"
 Values: TypeAlias = ArrayLike | pd.DataFrame | pd.Series | xr.DataArray | scipy.sparse.spmatrix
 # Values for some rows, by the names of observed variables and of `pm.Data`.
 RowData: TypeAlias = Mapping[str, Values] | pd.DataFrame | xr.Dataset
+# For some observed variables, by name: which cells to treat as unknown.
+Masks: TypeAlias = Mapping[str, Values]
+# The classes' probabilities in a population, in order or by name.
+Prevalence: TypeAlias = ArrayLike | Mapping[object, float] | pd.Series | Literal["estimate"]
 Seed: TypeAlias = int | np.random.Generator | None

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from pymc_discpost.checking.identification import AT_PRIOR, identification
 from pymc_discpost.checking.integration_error import QuadratureReport, integration_error
 from pymc_discpost.errors import DataError, IntegrationWarning, ModelError
 from pymc_discpost.fitting.nuts import divergences
-from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.queries.request import read_request
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import posterior_of
 from pymc_discpost.types import Fit
@@ -168,13 +168,11 @@ def diagnose(model: pm.Model, idata: Fit, *, target: str | None = None) -> Diagn
 
 def _predictions(rewrite: Rewrite, posterior: xr.Dataset) -> np.ndarray:
     """For each draw, some rows' class probabilities, or else the log densities of their labels."""
-    analysis, table = rewrite.analysis, rewrite.table()
-    rows = np.arange(len(table))
-    if not analysis.target.classes and not (rows := rows[~np.isnan(analysis.labels(table))]).size:
+    request = read_request(rewrite, posterior)
+    is_labelled = ~np.isnan(request.analysis.labels(request.table))
+    rows = np.flatnonzero(is_labelled | bool(request.target.classes))
+    if not rows.size:
         raise DataError("No row has a value of the target, at which to judge its density.")
     some = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_ROWS, dtype=int))]
-    terms = row_terms(replace(rewrite, weight=0), table.take(some), posterior, by_class=True)
-    if terms.by_class is None:
-        return terms.conditional
-    shares = np.moveaxis(np.exp(terms.by_class), 0, -1)
-    return shares[..., 1:] if shares.shape[-1] == 2 else shares
+    predictions = request.target.predictions(request.take(some).log_conditional())
+    return np.moveaxis(predictions[1:] if len(predictions) == 2 else predictions, 0, -1)

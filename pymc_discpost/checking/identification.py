@@ -11,7 +11,7 @@ from pymc_discpost.errors import DataError
 from pymc_discpost.graph.dims import lowered
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.matrix import build_joint
-from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.queries.row_terms import fitted_terms
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import values_of
 
@@ -81,7 +81,6 @@ def _pinned(
     """
     if not priors:
         return []
-    table = rewrite.table()
     rewrite = rewrite if rewrite.tie is None else replace(rewrite, tie=None, weight=0)
     some = {name: x[np.linspace(0, len(x) - 1, _SWAPS, dtype=int)] for name, x in draws.items()}
 
@@ -90,7 +89,7 @@ def _pinned(
             n: (["draw", *(f"{n}_{a}" for a in range(x.ndim - 1))], x) for n, x in values.items()
         }
         try:
-            return row_terms(rewrite, table, xr.Dataset(fit)).fitted.sum(axis=1)
+            return fitted_terms(rewrite, xr.Dataset(fit)).sum(axis=1)
         except DataError:  # Some row has become impossible.
             return np.full(_SWAPS, -np.inf)
 

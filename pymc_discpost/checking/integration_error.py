@@ -1,11 +1,14 @@
 """How accurate the quadrature is, judged by a rule of higher order."""
 
+from typing import Unpack
+
 import pymc as pm
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.joint.integration_error import Gauge
 from pymc_discpost.joint.integration_error import QuadratureReport as QuadratureReport
 from pymc_discpost.joint.marginals.monte_carlo import TOLERANCE as MONTE_CARLO_TOLERANCE
+from pymc_discpost.queries.request import Options, read_request
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.types import Fit, RowData
 
@@ -17,6 +20,7 @@ def integration_error(
     *,
     target: str | None = None,
     draws: int = 20,
+    **options: Unpack[Options],
 ) -> QuadratureReport:
     """Measure the error of quadrature at posterior draws, against about twice the order.
 
@@ -26,6 +30,9 @@ def integration_error(
         As in :func:`predict_proba`.
     draws : int, default 20
         The number of draws to test, evenly spread over the trace.
+    **options
+        ``hide``, ``new_groups``, ``prevalence``, ``order``, ``integration`` and ``progressbar``, as
+        in :func:`predict_proba`.
 
     Returns
     -------
@@ -44,11 +51,11 @@ def integration_error(
     True
     """
     rewrite = rewrite_of(model, target)
-    some = rewrite.draws(idata).thinned(draws)
-    gauge = Gauge(rewrite.analysis, rewrite.table(data), some, rewrite.weight)
-    if gauge.joint(rewrite.integration).is_monte_carlo:
+    request = read_request(rewrite, idata, data, options)
+    gauge = Gauge(request.analysis, request.table, request.draws.thinned(draws), rewrite.weight)
+    if gauge.joint(request.integration).is_monte_carlo:
         raise ModelError(
             "This model is integrated by Monte Carlo, which has no order to raise. It samples "
             f"until its own error is under {MONTE_CARLO_TOLERANCE:.0%}, and warns if it cannot."
         )
-    return gauge.error(rewrite.integration)
+    return gauge.error(request.integration)

@@ -1,7 +1,7 @@
 """The discriminative posterior of any family, as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -20,8 +20,8 @@ from pymc_discpost.estimator.base import PosteriorClassifier
 from pymc_discpost.estimator.sampling import sample_without_divergences
 from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.fitting.nuts import Nuts, divergences
-from pymc_discpost.queries.log_odds import log_odds_terms
-from pymc_discpost.queries.probabilities import log_probabilities_of, predict_proba
+from pymc_discpost.queries.probabilities import predict_proba
+from pymc_discpost.queries.request import read_request
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.types import Trace
 
@@ -217,23 +217,9 @@ class _ModelScorer(scoring.Scorer):
         if not len(cells):
             return np.empty((*self._shape, 0))
         with already_checked():
-            return log_probabilities_of(self._model, self._idata, self.design.data(cells))
-
-    def odds_alone(
-        self, cells: np.ndarray, columns: Sequence[int], pair: tuple[int, int]
-    ) -> list[np.ndarray]:
-        """Where each column has a factor to itself, these are the terms of `contributions`."""
-        if self.design.adapter.is_built_in and self.design.encoding and len(cells):
-            rewrite = rewrite_of(self._model)
-            with already_checked():
-                table, draws = rewrite.table(self.design.data(cells)), rewrite.draws(self._idata)
-                found = log_odds_terms(rewrite, table, draws, pair, keep_draws=True)
-            place = {name.partition("[")[2][:-1]: i for i, name in enumerate(found.names)}
-            names = list(map(str, self.design.columns))
-            if sorted(place) == sorted(names):
-                alone = [found.baseline + found.terms[..., place[names[j]]] for j in columns]
-                return [found.baseline, *alone]
-        return super().odds_alone(cells, columns, pair)
+            return read_request(
+                rewrite_of(self._model), self._idata, self.design.data(cells)
+            ).log_conditional()
 
     def probabilities(self, cells: Cells) -> np.ndarray:
         with already_checked():

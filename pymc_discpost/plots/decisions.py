@@ -70,9 +70,9 @@ def calibration(
         shown = slice(None) if is_pooled else outcomes.column_of(event)
         occurred = outcomes.occurred[:, shown].ravel()
         if smooth:
-            _smooth_curve(ax, log_odds_of(outcomes.shares)[:, shown].ravel(), occurred, name)
+            _smooth_curve(ax, log_odds_of(outcomes.probabilities)[:, shown].ravel(), occurred, name)
         else:
-            _binned_curve(ax, outcomes.shares[:, shown].ravel(), occurred, bins, name)
+            _binned_curve(ax, outcomes.probabilities[:, shown].ravel(), occurred, bins, name)
     ax.set(xlabel="predicted probability", ylabel="observed frequency", title="Calibration")
     if None not in named:
         ax.legend()
@@ -88,11 +88,11 @@ def _by_name(
 
 
 def _binned_curve(
-    ax: Axes, shares: np.ndarray, occurred: np.ndarray, bins: int, name: str | None
+    ax: Axes, probabilities: np.ndarray, occurred: np.ndarray, bins: int, name: str | None
 ) -> None:
     from scipy import stats
 
-    cells = pd.DataFrame({"p": shares, "hit": occurred.astype(float)})
+    cells = pd.DataFrame({"p": probabilities, "hit": occurred.astype(float)})
     groups = cells.groupby(np.minimum(cells["p"] * bins // 1, bins - 1))
     mean, hits, count = groups.mean(), groups["hit"].sum(), groups.size()
     low, high = stats.beta.interval(_LEVEL, hits + 0.5, count - hits + 0.5)
@@ -149,7 +149,7 @@ def net_benefit(
     events = {}
     for name, outcomes in _by_name(probabilities, labels).items():
         column = outcomes.column_of(event)
-        events[name or "model"] = outcomes.shares[:, column], outcomes.occurred[:, column]
+        events[name or "model"] = outcomes.probabilities[:, column], outcomes.occurred[:, column]
     if len({(len(occurred), occurred.sum()) for _, occurred in events.values()}) != 1:
         raise DataError(f"The probabilities {list(events)} must be for the same rows and classes.")
     ax = axes_or_new(ax)

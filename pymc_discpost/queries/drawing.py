@@ -6,41 +6,25 @@ from dataclasses import replace
 import numpy as np
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.errors import DataError
 from pymc_discpost.joint.backward import build_sampler
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.integration_error import accurate_joint
 from pymc_discpost.joint.log_probabilities import refuse_impossible
-from pymc_discpost.memory import require_memory
+from pymc_discpost.queries.request import Request
 from pymc_discpost.queries.simulation import can_be_simulated, parameters_of, simulate_gaps
-from pymc_discpost.rewriting.record import Rewrite
-from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.structure import RowArray, RowModel
-from pymc_discpost.rows.table import Table
 from pymc_discpost.types import Seed
 
 
-def drawn_values(
-    rewrite: Rewrite,
-    analysis: Analysis,
-    table: Table,
-    draws: Draws,
-    arrays: Sequence[RowArray],
-    seed: Seed,
-) -> list[np.ndarray]:
-    """One joint draw of the arrays for each of `draws`, of shape (draws, entries, ...).
+def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> list[np.ndarray]:
+    """One joint draw of the arrays for each draw of the parameters: (draws, entries, ...).
 
-    A feature's seen cells are kept.
+    Labels count where the rows have them, and a feature's seen cells are kept.
     """
-    shapes = [(len(draws), len(table.holder(x)), *x.value.type.shape) for x in arrays]
-    require_memory(
-        sum(np.prod(shape, dtype=float) for shape in shapes),
-        f"Holding {len(draws):,} draws for {len(table):,} rows",
-        "Thin the draws, or pass fewer rows at a time.",
-        DataError,
-    )
-    results = [np.empty(shape, x.value.dtype) for shape, x in zip(shapes, arrays, strict=True)]
+    analysis, table, draws = request.analysis, request.table, request.draws
+    results = [
+        request.zeros(len(draws), len(table.holder(x)), *x.value.type.shape, dtype=x.value.dtype)
+        for x in arrays
+    ]
     if not len(table):
         return results
     gappy = [x for x in arrays if x in analysis.row.features and table.gaps_of(x).any()]
@@ -59,14 +43,10 @@ def drawn_values(
                 parameters_of(by_name[array.name].distribution) if array.name in direct else ()
             )
 
-    integration, _ = accurate_joint(
-        rewrite.analysis, table, rewrite.integration, draws, "for these rows"
-    )
     analysis = replace(analysis, row=analysis.row.with_sites(sites))
+    sampler = build_sampler(analysis, table, request.rule, lambda row: [*wanted(row)])
     rng = np.random.default_rng(seed)
-    for block in in_blocks(
-        build_sampler(analysis, table, integration, lambda row: [*wanted(row)]), draws, rng=rng
-    ):
+    for block in in_blocks(sampler, draws, rng=rng):
         outputs, group = iter(block.outputs), block.part.group
         refuse_impossible(table, block.rows, next(outputs))
         for array, result in zip(arrays, results, strict=True):

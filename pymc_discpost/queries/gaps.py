@@ -1,14 +1,14 @@
 """Draws for the cells that are missing."""
 
+from typing import Unpack
+
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.errors import ModelError
 from pymc_discpost.queries.drawing import drawn_values
-from pymc_discpost.queries.results import like_array, rows_for
-from pymc_discpost.rewriting.coupling import margin_name
-from pymc_discpost.rewriting.record import Rewrite, rewrite_of
-from pymc_discpost.rows.draws import Draws
+from pymc_discpost.queries.request import Options, read_request
+from pymc_discpost.queries.results import like_array
+from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.types import Fit, RowData, Seed
 
 
@@ -19,6 +19,7 @@ def impute(
     *,
     target: str | None = None,
     random_seed: Seed = None,
+    **options: Unpack[Options],
 ) -> xr.Dataset:
     """Complete the features once for each draw, as multiple imputation needs.
 
@@ -31,12 +32,15 @@ def impute(
     data : dict, optional
         As in :func:`predict_proba`, but labels count wherever they are given.
     random_seed : int or numpy.random.Generator, optional
+    **options
+        ``hide``, ``new_groups``, ``prevalence``, ``order``, ``integration`` and ``progressbar``, as
+        in :func:`predict_proba`.
 
     Returns
     -------
     xarray.Dataset
-        Each feature with dims (chain, draw, row, ...), and its seen cells kept. Long data have a
-        dim of their observations in place of row.
+        Each feature with dims (chain, draw, row, ...), and its seen cells kept. Long data have
+        the dim line, of their observations, in place of row.
 
     Raises
     ------
@@ -53,9 +57,9 @@ def impute(
     array([[[0., 5.]]])
     """
     rewrite = rewrite_of(model, target)
-    draws, features = draws_of_features(rewrite, idata, "impute"), rewrite.analysis.row.features
-    table = rows_for(rewrite, data, labelled=True)
-    values = drawn_values(rewrite, rewrite.analysis, table, draws, features, random_seed)
+    request = read_request(rewrite, idata, data, options, with_labels=True, of_features=True)
+    table, draws, features = request.table, request.draws, request.analysis.row.features
+    values = drawn_values(request, features, random_seed)
     arrays = [
         like_array(x, site, table, draws=draws) for x, site in zip(values, features, strict=True)
     ]
@@ -68,13 +72,3 @@ def impute(
     return xr.Dataset(
         {array.name: array for array in arrays}, attrs={"named_rows": int(table.is_named)}
     )
-
-
-def draws_of_features(rewrite: Rewrite, fit: Fit, function: str) -> Draws:
-    """The draws that describe x: in a coupled fit, those of the margin."""
-    if rewrite.weight == 0:
-        raise ModelError(
-            f"{function} needs a model of the features, and a purely discriminative fit has none. "
-            "Fit with generative_weight above 0, or use generative or coupled."
-        )
-    return rewrite.draws(fit, str if rewrite.tie is None else margin_name)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
@@ -14,20 +15,18 @@ from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.edit import broadcast_to, constant
 from pymc_discpost.joint.blocks import in_blocks
-from pymc_discpost.joint.integration_error import accurate_joint
 from pymc_discpost.joint.log_probabilities import refuse_impossible
 from pymc_discpost.joint.marginals import elimination
 from pymc_discpost.joint.matrix import with_target
 from pymc_discpost.joint.parts import Builder, build_parts
 from pymc_discpost.joint.row_density import RowDensity
 from pymc_discpost.queries.drawing import drawn_values
-from pymc_discpost.queries.results import like_array, rows_for
-from pymc_discpost.rewriting.record import Rewrite, rewrite_of
-from pymc_discpost.rows.draws import Draws
+from pymc_discpost.queries.request import Options, Request, read_request
+from pymc_discpost.queries.results import like_array
+from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.structure import Site, Term
 from pymc_discpost.rows.support import finite_support
-from pymc_discpost.rows.table import Table
 from pymc_discpost.types import Fit, RowData, Seed
 
 
@@ -39,6 +38,7 @@ def infer(
     *,
     target: str | None = None,
     random_seed: Seed = None,
+    **options: Unpack[Options],
 ) -> xr.DataArray:
     """Give the posterior of a per-row latent, which the rewrite had removed.
 
@@ -51,6 +51,9 @@ def infer(
     data : dict, optional
         As in :func:`predict_proba`, but labels count wherever they are given.
     random_seed : int or numpy.random.Generator, optional
+    **options
+        ``hide``, ``new_groups``, ``prevalence``, ``order``, ``integration`` and ``progressbar``, as
+        in :func:`predict_proba`.
 
     Returns
     -------
@@ -69,7 +72,7 @@ def infer(
     array([0.1 , 0.45, 0.9 ])
     """
     rewrite = rewrite_of(model, target)
-    analysis, row = rewrite.analysis, rewrite.analysis.row
+    row = rewrite.analysis.row
     arrays = {array.name: array for array in [*row.latents, *row.derived]}
     if (found := full_name(getattr(name, "name", name), arrays)) is None:
         raise ModelError(
@@ -77,31 +80,31 @@ def infer(
             "parameters are in the trace, and impute draws the gaps."
         )
     array = arrays[found]
-    table = rows_for(rewrite, data, labelled=True)
-    draws = rewrite.draws(idata)
-    if isinstance(array, Site) and array.is_discrete:
-        states = finite_support(
-            array.distribution, table.by_observation(array.observations).evaluate
-        )
-        if states is not None:
-            shares = _state_probabilities(rewrite, table, draws, array, states)
-            return like_array(shares, array, table, {"state": list(states)})
-    [values] = drawn_values(rewrite, analysis, table, draws, [array], random_seed)
-    return like_array(values, array, table, draws=draws)
+    may_be_listed = isinstance(array, Site) and array.is_discrete
+    request = read_request(rewrite, idata, data, options, with_labels=True, averaged=may_be_listed)
+    if isinstance(array, Site) and may_be_listed:
+        known = request.table.by_observation(array.observations).evaluate
+        if (states := finite_support(array.distribution, known)) is not None:
+            probabilities = _state_probabilities(request, array, states)
+            return like_array(probabilities, array, request.table, {"state": list(states)})
+    request = request.with_draws_of_fit()
+    row = request.analysis.row
+    edited = next(x for x in [*row.latents, *row.derived] if x.name == found)
+    [values] = drawn_values(request, [edited], random_seed)
+    return like_array(values, array, request.table, draws=request.draws)
 
 
-def _state_probabilities(
-    rewrite: Rewrite, table: Table, draws: Draws, site: Site, states: range
-) -> np.ndarray:
+def _state_probabilities(request: Request, site: Site, states: range) -> np.ndarray:
     """Each row is repeated for each cell of the latent, with a factor that fixes that cell."""
-    analysis, shape = rewrite.analysis, site.value.type.shape
+    analysis, table, draws = request.analysis, request.table, request.draws
+    shape = site.value.type.shape
     entries, cells = np.divmod(np.arange(len(table.holder(site)) * prod(shape)), prod(shape))
-    shares = np.zeros((len(entries), len(states)))
+    probabilities = request.zeros(len(entries), len(states))
     if not len(entries):
-        return shares.reshape(0, *shape, len(states))
-    integration, _ = accurate_joint(analysis, table, rewrite.integration, draws, "for these rows")
+        return probabilities.reshape(0, *shape, len(states))
     repeated, positions = with_target(analysis, table).take_entries(site, entries)
-    held, state = replace(site, value=pt.tensor(dtype="bool", shape=shape)), pt.lscalar("state")
+    held = replace(site, value=pt.tensor(dtype="bool", shape=shape))
+    state = pt.lscalar("state")
     masks = np.zeros((len(repeated.holder(site)), prod(shape)), bool)
     masks[positions, cells] = True
     repeated = repeated.with_array(held, masks.reshape(-1, *shape), np.zeros(0, bool))
@@ -115,13 +118,15 @@ def _state_probabilities(
     )
 
     def build(builder: Builder) -> list[TensorVariable]:
-        density = RowDensity(builder.analysis, builder.inputs, builder.rule, "as given", False)
+        density = RowDensity(
+            builder.analysis, builder.inputs, builder.rule, "as given", use_kernels=False
+        )
         total = elimination.total(builder.reduce(density.terms, density.unknowns).factors)
         return [broadcast_to(batch(total, {state: constant(states, "int64")}), [len(states)])]
 
     for block in in_blocks(
-        build_parts(analysis, repeated, replace(integration, method="quadrature"), build), draws
+        build_parts(analysis, repeated, replace(request.rule, method="quadrature"), build), draws
     ):
         refuse_impossible(repeated, block.rows, block.outputs[0].max(axis=-1))
-        shares[block.rows] += softmax(block.outputs[0], axis=-1).sum(axis=0) / len(draws)
-    return shares.reshape(-1, *shape, len(states))
+        probabilities[block.rows] += softmax(block.outputs[0], axis=-1).sum(axis=0) / len(draws)
+    return probabilities.reshape(-1, *shape, len(states))

@@ -1,27 +1,14 @@
 """Class probabilities for new rows."""
 
-import warnings
-
 import numpy as np
 import pymc as pm
 import xarray as xr
-from scipy.special import softmax
 
-from pymc_discpost.errors import DataError, IntegrationWarning
-from pymc_discpost.joint.integration_error import accurate_joint
-from pymc_discpost.joint.log_probabilities import (
-    all_log_probabilities,
-    log_probabilities,
-    refuse_impossible,
-)
-from pymc_discpost.joint.marginals.integration import Integration, Method
-from pymc_discpost.memory import require_memory
-from pymc_discpost.queries.class_prior import Prevalence, log_offsets
-from pymc_discpost.queries.new_groups import with_new_groups
-from pymc_discpost.queries.results import as_probabilities, classes_of
+from pymc_discpost.joint.marginals.integration import Method
+from pymc_discpost.queries.request import Options, Request, read_request
+from pymc_discpost.queries.results import as_probabilities
 from pymc_discpost.rewriting.record import rewrite_of
-from pymc_discpost.rows.screening import screen_new_rows
-from pymc_discpost.types import Fit, RowData
+from pymc_discpost.types import Fit, Masks, Prevalence, RowData
 
 
 def predict_proba(
@@ -31,6 +18,7 @@ def predict_proba(
     *,
     target: str | None = None,
     keep_draws: bool = False,
+    hide: Masks | None = None,
     prevalence: Prevalence | None = None,
     new_groups: bool = False,
     order: int | None = None,
@@ -49,20 +37,26 @@ def predict_proba(
     idata : InferenceData, DataTree, PointEstimate or dict
         The model's draws, some of them or their mean, or one value for each parameter. They are
         matched to the model's dims and coords by label.
-    data : dict, optional
+    data : dict or DataFrame, optional
         New values by the name of an observed variable or of a ``pm.Data``: any number of rows,
         with gaps anywhere, and no labels. Frames, Series and xarray objects are matched by
-        label. The default is the training rows.
+        label. Long data may be one frame, with a line for each visit and ids of any type in the
+        index's column. The default is the training rows.
     target : str, optional
         The class variable of a plain model.
     keep_draws : bool, default False
         Return the probabilities under each draw, not their mean.
+    hide : dict, optional
+        For some features by name, a boolean mask of the cells to treat as unknown. It broadcasts
+        against the feature's data, and is matched by label. A vector as long as the rows, and not
+        as the last axis, hides whole rows or visits.
     prevalence : array-like, dict or "estimate", optional
-        The classes' shares in the population of these rows, in order or by name. "estimate" finds
-        them from the rows, by expectation-maximisation. The attribute "prevalence" holds them.
+        The classes' probabilities in these rows' population, in order or by name. "estimate"
+        finds them from the rows, by expectation-maximisation. The attribute "prevalence" holds
+        them.
     new_groups : bool, default False
-        Take a code past the last group as a new group. Its effects are drawn from their prior
-        given each draw, once for all its rows.
+        Take a code past the last, or a name that the coords lack, as a new group. Its effects are
+        drawn from their prior given each draw, once for all its rows.
     order, integration : optional
         As in :func:`discriminative`; by default, those of the fit.
     progressbar : bool, optional
@@ -97,51 +91,30 @@ def predict_proba(
     >>> p.sel({"class": "high"}).values.round(3)
     array([0.881, 0.5  ])
     """
+    options = Options(
+        hide=hide,
+        new_groups=new_groups,
+        prevalence=prevalence,
+        order=order,
+        integration=integration,
+        progressbar=progressbar,
+    )
     rewrite = rewrite_of(model, target)
-    classes_of(rewrite.analysis, "predict_proba")
-    if new_groups:
-        analysis, table, draws = with_new_groups(rewrite, idata, data)
+    rewrite.analysis.target.require_classes("predict_proba")
+    request = read_request(rewrite, idata, data, options, averaged=not keep_draws)
+    if keep_draws:
+        logs = np.moveaxis(request.log_conditional(), 0, -1)
+        result = as_probabilities(
+            np.exp(logs, out=logs), request.target, request.table, request.draws
+        )
     else:
-        analysis, table, draws = rewrite.analysis, rewrite.table(data), rewrite.draws(idata)
-    if data is not None:
-        screen_new_rows(rewrite.analysis.row, analysis.table, table, rewrite.weight == 0)
-    analysis, offsets, attrs = analysis.for_table(table), None, {}
-    settings = rewrite.integration
-    if order is not None or integration is not None:
-        settings = Integration(integration or settings.method, order or settings.order)
-    shape = (len(table), len(analysis.target.class_names))
-    require_memory(
-        np.prod(shape, dtype=float) * (len(draws) if keep_draws else 1),
-        f"Holding the probabilities of {len(table):,} rows",
-        "Leave keep_draws off, thin the draws, or predict fewer rows at a time.",
-        DataError,
-    )
-    result: np.ndarray = np.zeros((len(draws), *shape) if keep_draws else shape)
-    if len(table):
-        _, joint = accurate_joint(analysis, table, settings, draws, "for these rows")
-        if prevalence is not None:
-            attrs["prevalence"], offsets = log_offsets(rewrite, joint, draws, prevalence)
-        for block in log_probabilities(joint, draws, progressbar=progressbar):
-            shares = np.exp(block.log_conditional)
-            if offsets is not None:
-                logs = block.log_conditional + offsets[:, block.draws, None]
-                refuse_impossible(table, block.rows, logs.max(axis=0))
-                shares = softmax(logs, axis=0)
-            if keep_draws:
-                result[block.draws, block.rows] = np.moveaxis(shares, 0, -1)
-            else:
-                result[block.rows] += shares.sum(axis=1).T / len(draws)
-        if joint.is_monte_carlo:
-            message = "These probabilities are approximate: they rest on Monte Carlo integration."
-            warnings.warn(message, IntegrationWarning, stacklevel=2)
-    return as_probabilities(result, analysis, table, draws if keep_draws else None).assign_attrs(
-        attrs
-    )
+        result = as_probabilities(mean_probabilities(request), request.target, request.table)
+    return result if prevalence is None else result.assign_attrs(prevalence=request.prevalence)
 
 
-def log_probabilities_of(model: pm.Model, idata: Fit, data: RowData) -> np.ndarray:
-    """log p(c | x, θ) for a few new rows, of shape (classes, draws, rows)."""
-    rewrite = rewrite_of(model)
-    table, draws = rewrite.table(data), rewrite.draws(idata)
-    _, joint = accurate_joint(rewrite.analysis, table, rewrite.integration, draws, "for these rows")
-    return all_log_probabilities(joint, draws)
+def mean_probabilities(request: Request) -> np.ndarray:
+    """The mean of p(c | x, θ) over the draws, of shape (rows, classes)."""
+    total = request.zeros(len(request.table), request.target.n_columns)
+    for block in request.blocks():
+        total[block.rows] += np.exp(block.log_conditional).sum(axis=1).T
+    return total / len(request.draws)

@@ -1,4 +1,4 @@
-"""What the queries share: the rows that they read, and the labels on what they return."""
+"""The labels on what a query returns."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,14 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.errors import ModelError
-from pymc_discpost.rewriting.record import Rewrite
+from pymc_discpost.analysis.target import Target
 from pymc_discpost.rows.draws import Draws
-from pymc_discpost.rows.screening import screen_new_rows
 from pymc_discpost.rows.structure import RowArray
 from pymc_discpost.rows.table import Table
-from pymc_discpost.types import RowData
 
 
 def by_row(
@@ -40,32 +36,11 @@ def by_row(
 
 
 def as_probabilities(
-    values: np.ndarray, analysis: Analysis, table: Table, draws: Draws | None = None
+    values: np.ndarray, target: Target, table: Table, draws: Draws | None = None
 ) -> xr.DataArray:
     """What `predict_proba` returns, from an array whose last axes are the rows and the classes."""
-    analysis = analysis.for_table(table)
-    result = by_row(
-        values, "probability", table, {"class": list(analysis.target.class_names)}, draws
-    )
-    return result.assign_attrs(first_label=classes_of(analysis, "This").start)
-
-
-def classes_of(analysis: Analysis, function: str) -> range:
-    """The classes, for a function that makes no sense without them."""
-    if not analysis.target.classes:
-        raise ModelError(
-            f'{function} needs classes, and the target "{analysis.row.target.name}" is continuous '
-            "or unbounded. Use predict for draws of it, or log_predictive for its density."
-        )
-    return analysis.target.classes
-
-
-def rows_for(rewrite: Rewrite, data: RowData | None, labelled: bool = False) -> Table:
-    """The rows that a query is about, with a warning if new ones look unlike the training rows."""
-    table, analysis = rewrite.table(data, labelled), rewrite.analysis
-    if data is not None:
-        screen_new_rows(analysis.row, analysis.table, table, rewrite.weight == 0)
-    return table
+    result = by_row(values, "probability", table, {"class": list(target.class_names)}, draws)
+    return result.assign_attrs(first_label=target.classes.start)
 
 
 def like_array(

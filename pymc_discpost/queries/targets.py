@@ -1,16 +1,17 @@
 """Draws of the target, and its predictive density, whether or not it has classes."""
 
+from dataclasses import replace
+from typing import Unpack
+
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.joint.backward import target_as_latent
-from pymc_discpost.joint.integration_error import accurate_joint
-from pymc_discpost.joint.log_probabilities import log_probabilities
+from pymc_discpost.analysis.target import Target
 from pymc_discpost.queries.drawing import drawn_values
-from pymc_discpost.queries.results import by_row, rows_for
+from pymc_discpost.queries.request import Options, read_request
+from pymc_discpost.queries.results import by_row
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.alignment import for_each_row
 from pymc_discpost.rows.arrays import check_cells
@@ -24,6 +25,7 @@ def predict(
     *,
     target: str | None = None,
     random_seed: Seed = None,
+    **options: Unpack[Options],
 ) -> xr.DataArray:
     """Draw the target from p(t | x, θ), once for each draw of θ and each row.
 
@@ -32,6 +34,9 @@ def predict(
     model, idata, data, target
         As in :func:`predict_proba`. The rows' own labels are not used.
     random_seed : int or numpy.random.Generator, optional
+    **options
+        ``hide``, ``new_groups``, ``prevalence``, ``order``, ``integration`` and ``progressbar``, as
+        in :func:`predict_proba`.
 
     Returns
     -------
@@ -46,17 +51,20 @@ def predict(
     >>> predict(model, {"b": 2.0}, {"x": [10.0]}, target="t", random_seed=0).round(1).item()
     5.0
     """
-    rewrite = rewrite_of(model, target)
-    table, draws = rows_for(rewrite, data), rewrite.draws(idata)
-    analysis, hidden = target_as_latent(rewrite.analysis, table)
-    [values] = drawn_values(rewrite, analysis, hidden, draws, [analysis.row.target], random_seed)
-    return by_row(
-        values.reshape(len(draws), len(table)), analysis.row.target.name, table, draws=draws
-    )
+    request = read_request(rewrite_of(model, target), idata, data, options).without_labels()
+    table, draws, site = request.table, request.draws, request.analysis.row.target
+    [values] = drawn_values(request, [site], random_seed)
+    return by_row(values.reshape(len(draws), len(table)), site.name, table, draws=draws)
 
 
 def log_predictive(
-    model: pm.Model, idata: Fit, data: RowData | None, values: Values, *, target: str | None = None
+    model: pm.Model,
+    idata: Fit,
+    data: RowData | None,
+    values: Values,
+    *,
+    target: str | None = None,
+    **options: Unpack[Options],
 ) -> xr.DataArray:
     """Give the log of p(t | x, θ), averaged over the draws, at a value of the target in each row.
 
@@ -67,6 +75,9 @@ def log_predictive(
     values : array-like of shape (rows,)
         Numbers, or the names of classes. A Series is matched to the rows' names, and a gap gives
         NaN.
+    **options
+        ``hide``, ``new_groups``, ``prevalence``, ``order``, ``integration`` and ``progressbar``, as
+        in :func:`predict_proba`.
 
     Returns
     -------
@@ -81,27 +92,25 @@ def log_predictive(
     >>> log_predictive(model, {"b": 0.0}, {"x": [3.0]}, [0.0], target="t").round(3).item()
     -0.919
     """
-    rewrite = rewrite_of(model, target)
-    table, draws = rows_for(rewrite, data), rewrite.draws(idata)
-    analysis, site = rewrite.analysis.for_table(table), rewrite.analysis.row.target
-    numbers = for_each_row("values", _numbered(values, analysis), table.index, table.is_named)
-    check_cells(site, numbers, is_label=True)
-    total, known = np.full(len(table), np.nan), np.flatnonzero(~np.isnan(numbers))
-    if known.size:
-        cells = numbers[known].reshape(-1, *site.value.type.shape)
-        scored = table.take(known).with_array(site, cells, np.zeros(cells.shape, bool))
-        codes, total[known] = analysis.label_codes(scored), -np.inf
-        _, joint = accurate_joint(analysis, scored, rewrite.integration, draws, "for these rows")
-        for block in log_probabilities(joint, draws):
-            own = block.log_conditional[codes[block.rows], :, np.arange(len(block.rows))]
-            rows = known[block.rows]
-            total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(own, axis=1))
-    return by_row(total - np.log(len(draws)), "log_predictive", table)
+    request = read_request(rewrite_of(model, target), idata, data, options, averaged=True)
+    table, site = request.table, request.analysis.row.target
+    labels = for_each_row("values", _numbered(values, request.target), table.index, table.is_named)
+    check_cells(site, labels, is_label=True)
+    known = np.flatnonzero(~np.isnan(labels))
+    cells = labels[known].reshape(-1, *site.value.type.shape)
+    scored = table.take(known).with_array(site, cells, np.zeros(cells.shape, bool))
+    columns = request.target.columns_of(labels[known])
+    total = np.where(np.isnan(labels), np.nan, -np.inf)
+    for block in replace(request, table=scored).blocks():
+        logs = block.log_conditional[columns[block.rows], :, np.arange(len(block.rows))]
+        rows = known[block.rows]
+        total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=1))
+    return by_row(total - np.log(len(request.draws)), "log_predictive", table)
 
 
-def _numbered(values: Values, analysis: Analysis) -> Values:
+def _numbered(values: Values, target: Target) -> Values:
     """Names of classes as their numbers in the model; any other values as they are."""
-    numbers = dict(zip(analysis.target.class_names, analysis.target.classes or (), strict=True))
+    numbers = dict(zip(target.class_names, target.classes, strict=True))
     if isinstance(values, xr.DataArray) and values.ndim == 1:
         values = values.to_series()
     cells = np.ma.asarray(values, dtype=object).filled(np.nan)

@@ -31,7 +31,7 @@ from pymc_discpost.rows.draws import Draws, current_variable, read_draws
 from pymc_discpost.rows.reading import full_name, new_table, training_table
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
-from pymc_discpost.types import Fit, RowData
+from pymc_discpost.types import Fit, Values
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,19 +78,15 @@ class Rewrite:
         own = [x.axes[x.axis].dim for x in arrays if x.value.type.shape[x.axis] == 1]
         return next(filter(None, own), None)
 
-    def table(self, data: RowData | None = None, labelled: bool = False) -> Table:
-        """The training rows as they are now, or else new ones; see `new_table` for `labelled`."""
-        if data is None:
-            return self._training
-        table = self.unchecked_table(data, labelled)
-        self.analysis.check(table)
-        return table
+    def table(self) -> Table:
+        """The training rows as they are now."""
+        return self._training
 
-    def unchecked_table(self, data: RowData, labelled: bool = False) -> Table:
+    def new_table(self, data: Mapping[str, Values], *, with_labels: bool = False) -> Table:
         """New rows, whose codes may be out of range."""
         containers, stored = self.analysis.row.containers, self.analysis.table
         settings = {x: current_value(containers[x].whole).astype(x.dtype) for x in stored.settings}
-        return new_table(self.analysis.row, data, settings, self.table, labelled)
+        return new_table(self.analysis.row, data, settings, self.table, with_labels=with_labels)
 
     def draws(self, fit: Fit, stored_as: Callable[[str], str] = str) -> Draws:
         """The values of the parameters, matched to the model by label."""

@@ -136,6 +136,16 @@ def rows_in_order(name: str, found: pd.Index, wanted: pd.Index, of: str) -> np.n
     return picks
 
 
+def row_order(name: str, found: pd.Index | None, names: pd.Index | None, count: int) -> np.ndarray:
+    """Where each of `count` rows is among some values: by label if both sides have real labels."""
+    if found is None or names is None:
+        return np.arange(count)
+    # An index of 0, 1, ... may be no more than what an array was given, on either side.
+    if positions_of(names, found) is None and (counts_from_zero(found) or counts_from_zero(names)):
+        return np.arange(count)
+    return rows_in_order(name, found, names, "the data")
+
+
 def for_each_row(name: str, given: Values, index: pd.Index, is_named: bool) -> np.ndarray:
     """One number for each of these rows: by label, unless the rows have no names of their own."""
     array = labelled(given)
@@ -143,14 +153,7 @@ def for_each_row(name: str, given: Values, index: pd.Index, is_named: bool) -> n
         raise DataError(
             f"{name} has shape {array.cells.shape}; pass one for each of {len(index)} rows."
         )
-    [found], cells = array.labels, array.cells
-    # An index of 0, 1, ... may be no more than what an array was given, on either side.
-    is_matched = found is not None and is_named
-    if is_matched and (
-        positions_of(index, found) is not None
-        or not (counts_from_zero(found) or counts_from_zero(index))
-    ):
-        cells = cells[rows_in_order(name, found, index, "the data")]
+    cells = array.cells[row_order(name, array.labels[0], index if is_named else None, len(index))]
     try:
         return np.where(
             pd.isna(cells) | np.ma.getmaskarray(cells), np.nan, cells.astype(object)

@@ -32,15 +32,26 @@ class Draws:
     values: dict[Variable, np.ndarray]
     chains: np.ndarray
     draws: np.ndarray
+    repeats: int = 1
 
     def __len__(self) -> int:
-        return len(self.chains) * len(self.draws)
+        return len(self.chains) * len(self.draws) * self.repeats
 
     @classmethod
     def at(cls, *points: Mapping[Variable, np.ndarray]) -> "Draws":
         """One chain, with a draw for each point."""
         values = {parameter: np.stack([p[parameter] for p in points]) for parameter in points[0]}
         return cls(values, np.arange(1), np.arange(len(points)))
+
+    def repeated(self, times: int) -> "Draws":
+        """Each draw this many times running."""
+        values = {parameter: x.repeat(times, axis=0) for parameter, x in self.values.items()}
+        return replace(self, values=values, repeats=self.repeats * times)
+
+    def unrepeated(self) -> "Draws":
+        """The first of each run of repeats."""
+        values = {parameter: x[:: self.repeats] for parameter, x in self.values.items()}
+        return replace(self, values=values, repeats=1)
 
     def thinned(self, count: int) -> "Draws":
         """At most this many draws, evenly spread, as one chain."""

@@ -18,7 +18,10 @@ from pymc_discpost.rows.alignment import rows_in_order
 from pymc_discpost.rows.arrays import as_numbers, by_row, check_cells, current_value, fill_gaps
 from pymc_discpost.rows.structure import Cells, Observations, RowArray, RowModel, Site
 from pymc_discpost.rows.table import Table
-from pymc_discpost.types import RowData, Values
+from pymc_discpost.types import Values
+
+# The entry of new data that names the rows, since in long data no variable need have one a row.
+ROW_NAMES = "(rows)"
 
 
 @dataclass
@@ -85,22 +88,24 @@ def training_table(row: RowModel) -> Table:
 
 def new_table(
     row: RowModel,
-    data: RowData,
+    data: Mapping[str, Values],
     settings: Mapping[Variable, np.ndarray],
     training: Callable[[], Table],
-    labelled: bool = False,
+    *,
+    with_labels: bool = False,
 ) -> Table:
-    """The rows to predict; if `labelled`, with any labels given.
+    """The rows to predict; if `with_labels`, with any labels given.
 
     The `settings` keep their values unless given. If nothing else is, the rows are those of
     `training`.
     """
-    given = _by_full_name(row, data)
+    given = _by_full_name(row, {name: data[name] for name in data if name != ROW_NAMES})
     settings, changed = dict(settings), {}
     for placeholder, container in row.containers.items():
         if container.name in given and placeholder not in row.data_columns:
             changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
     levels: Levels = {observations: _Level() for observations in [None, *row.observations]}
+    levels[None].index = data.get(ROW_NAMES)
     labels = only_labels(row)
     columns = [c for c in [*row.features, *row.data_columns.values()] if c.name in given]
     for column in columns:
@@ -114,9 +119,9 @@ def new_table(
     _check_complete(row, {value for level in levels.values() for value in level.arrays})
     # Even where the labels are not read, they name the rows that have no observations.
     passed = [c for c in [row.target, *columns] if c.value in labels and c.name in given]
-    for column in passed if labelled or row.observations else ():
-        levels[None].add(column, given[column.name] if labelled else _blank(given[column.name]))
-    return _table(row, [row.target] * bool(labelled and passed) + row.features, levels, settings)
+    for column in passed if with_labels or row.observations else ():
+        levels[None].add(column, given[column.name] if with_labels else _blank(given[column.name]))
+    return _table(row, [row.target] * bool(with_labels and passed) + row.features, levels, settings)
 
 
 def _blank(labels: Values) -> Values:
@@ -163,7 +168,8 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
     index = pd.RangeIndex(n) if names is None else names.to_flat_index()
     raw = Table(index, levels[None].arrays, {}, settings, is_named=names is not None)
     of_observations = {
-        x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays) for x in row.observations
+        x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays, names=levels[x].index)
+        for x in row.observations
     }
     raw = replace(raw, observations=of_observations)
 
@@ -266,12 +272,9 @@ def full_name(name: object, names: Iterable[str]) -> str | None:
     return str(matches[0]) if len(set(matches)) == 1 else None
 
 
-def _by_full_name(row: RowModel, data: RowData) -> dict[str, Values]:
+def _by_full_name(row: RowModel, data: Mapping[str, Values]) -> dict[str, Values]:
     names = [site.name for site in row.features]
     names += [container.name for container in row.containers.values() if container.name]
-    if not isinstance(data, Mapping | pd.DataFrame):
-        example = f'{{"{names[0]}": values}}' if names else "a dict"
-        raise DataError(f"data is a {type(data).__name__}. Name its variable: pass {example}.")
     given = {}
     for name in data:
         if (full := full_name(name, [*names, row.target.name])) is None or full in given:

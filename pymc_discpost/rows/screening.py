@@ -28,7 +28,7 @@ def screen_training(row: RowModel, table: Table, codes: np.ndarray, classes: tup
 
 
 def screen_new_rows(
-    row: RowModel, training: Table, table: Table, purely_discriminative: bool
+    row: RowModel, training: Table, table: Table, *, purely_discriminative: bool
 ) -> None:
     """Compare new rows with the training ones."""
     for observations in [None, *row.observations]:

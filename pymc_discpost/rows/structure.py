@@ -243,4 +243,5 @@ class RowModel:
         """The model with each of its densities' graphs edited."""
         potentials = [replace(term, graph=edit(term.graph)) for term in self.potentials]
         sites = [site.edited(edit) for site in self.sites]
-        return replace(self.with_sites(sites), potentials=potentials)
+        derived = [replace(array, value=edit(array.value)) for array in self.derived]
+        return replace(self.with_sites(sites), potentials=potentials, derived=derived)

@@ -35,6 +35,8 @@ class Table:
         Whether `index` came with the data, and is not just the rows' positions.
     is_stale
         Whether the rows were replaced, but their labels or weights were not.
+    names
+        In a table of observations, the labels that they came with, if any.
     """
 
     index: pd.Index
@@ -45,6 +47,7 @@ class Table:
     weights: np.ndarray | None = None
     is_named: bool = False
     is_stale: bool = False
+    names: pd.Index | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -63,6 +66,7 @@ class Table:
                 for observations in self.observations
             },
             weights=None if self.weights is None else self.weights[rows],
+            names=None if self.names is None else self.names[rows],
         )
 
     def _take_observations(self, observations: Observations, rows: np.ndarray) -> "Table":
@@ -91,6 +95,12 @@ class Table:
     def holder(self, array: RowArray) -> "Table":
         """The table that holds this array: itself, or that of the array's observations."""
         return self.observations.get(array.observations, self) if array.observations else self
+
+    def names_of_entries(self, array: RowArray) -> pd.Index | None:
+        """The labels of an array's rows or observations, unless they have only positions."""
+        if array.observations is not None:
+            return self.holder(array).names
+        return self.index if self.is_named else None
 
     def gaps_of(self, array: RowArray) -> np.ndarray:
         """Where an array is missing; everywhere, if the table does not have it."""

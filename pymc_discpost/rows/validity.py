@@ -109,7 +109,7 @@ def _check_lookup(row: RowModel, table: Table, lookup: Lookup) -> None:
         "data's codes."
         + (
             " For a group that the fit has not seen, use a code past the last and pass "
-            "new_groups=True to predict_proba."
+            "new_groups=True."
             if is_effect and is_code
             else ""
         )

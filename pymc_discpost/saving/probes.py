@@ -13,7 +13,8 @@ from pymc_discpost.graph.dims import like, lowered
 from pymc_discpost.graph.edit import substitute
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.matrix import build_joint
-from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.queries.request import read_request
+from pymc_discpost.queries.row_terms import fitted_terms, row_terms
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import values_of
 
@@ -31,16 +32,17 @@ def take_probes(rewrite: Rewrite, posterior: xr.Dataset) -> xr.Dataset:
     """The predictions for some training rows, the log-likelihood of all, and the log prior."""
     picks = np.unique(np.linspace(0, posterior.sizes["draw"] - 1, _DRAWS, dtype=int))
     some, table = posterior.isel(chain=[0], draw=picks), rewrite.table()
+    rows = np.unique(np.linspace(0, len(table) - 1, _ROWS, dtype=int))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IntegrationWarning)
-        terms = row_terms(rewrite, table, some, by_class=True)
-    predictions = terms.conditional[None] if terms.by_class is None else np.exp(terms.by_class)
-    rows = np.unique(np.linspace(0, len(table) - 1, _ROWS, dtype=int))
+        request = read_request(rewrite, some).take(rows)
+        terms, fitted = row_terms(request), fitted_terms(rewrite, some)
+    predictions = np.exp(terms.columns) if request.target.classes else terms.conditional[None]
     return xr.Dataset(
         {
-            "predictions": (("class", "draw", "row"), predictions[..., rows]),
+            "predictions": (("class", "draw", "row"), predictions),
             # On the scale on which the rows' errors of integration add up.
-            "log_likelihood": ("draw", terms.fitted.sum(axis=1) / np.sqrt(len(table))),
+            "log_likelihood": ("draw", fitted.sum(axis=1) / np.sqrt(len(table))),
             "log_prior": ("draw", _log_prior(rewrite, some)),
         }
     )

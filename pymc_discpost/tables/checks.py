@@ -4,17 +4,15 @@ The rules read plain columns, floats with NaN for gaps, so they serve a table an
 alike. Each rule gives at most one `DataWarning` a call, which names every column that broke it.
 """
 
-import inspect
 import itertools
 import numbers
-import warnings
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from pymc_discpost.errors import DataWarning
+from pymc_discpost.errors import DataWarning, warn
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -144,11 +142,8 @@ def check_spellings(names: Collection[str], where: str) -> None:
 
 
 def warn_of_data(message: str) -> None:
-    """Give a `DataWarning`, from the first line outside this package."""
-    frame, level = inspect.currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("pymc_discpost."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, DataWarning, stacklevel=level)
+    """Give a `DataWarning`."""
+    warn(message, DataWarning)
 
 
 def _warn(findings: Mapping[Key, str], remedy: str) -> None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import combinations
+from typing import Unpack
 
 import pandas as pd
 import pymc as pm
 
 from pymc_discpost.compat.traces import Elpd, compare_unrounded, is_elpd
 from pymc_discpost.errors import DataError
+from pymc_discpost.queries.request import Options
 from pymc_discpost.rewriting.record import known_target, rewrite_of
 from pymc_discpost.types import Fit
 from pymc_discpost.validation.held_out import labelled_positions, scored_rows
@@ -21,6 +23,7 @@ def compare(
     *,
     target: str | None = None,
     method: str = "stacking",
+    **options: Unpack[Options],
 ) -> pd.DataFrame:
     """Rank fits to the same rows by their cross-validated log p(c | x).
 
@@ -32,6 +35,8 @@ def compare(
         The target of the plain models. By default, that of the rewritten ones.
     method : str, default "stacking"
         How ``az.compare`` weights the fits.
+    **options
+        As in :func:`loo`. Results that were computed already must be given them there.
 
     Returns
     -------
@@ -58,6 +63,11 @@ def compare(
     for name, fit in fits.items():
         if not (len(fit) == 2 if name in pairs else is_elpd(fit)):
             raise DataError(f'"{name}" is a {type(fit).__name__}; pass (model, idata).')
+    if options and len(pairs) < len(fits):
+        raise DataError(
+            f"{next(iter(options))}= cannot change a result that was computed already. Pass it to "
+            "loo or kfold for every fit, and not to compare."
+        )
     usual = target or next(filter(None, (known_target(model) for model, _ in pairs.values())), None)
     rewrites = {
         name: rewrite_of(
@@ -76,5 +86,5 @@ def compare(
             )
     results = dict(fits)
     for name, rewrite in rewrites.items():
-        results[name] = loo_of(rewrite, pairs[name][1])
+        results[name] = loo_of(rewrite, pairs[name][1], options)
     return compare_unrounded(results, method)

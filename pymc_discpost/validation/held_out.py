@@ -1,11 +1,15 @@
 """The rows that a cross-validation can score, and the record of its result."""
 
+from dataclasses import dataclass
+
 import numpy as np
-import pandas as pd
+from scipy.special import logsumexp
 
 from pymc_discpost.compat.traces import Elpd, elpd_data
-from pymc_discpost.errors import DataError
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.queries.request import Options
 from pymc_discpost.queries.results import as_probabilities, by_row
+from pymc_discpost.queries.row_terms import RowTerms
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.validation.scored_rows import ScoredRows, digests_of
 
@@ -27,12 +31,7 @@ def labelled_positions(rewrite: Rewrite) -> np.ndarray:
 def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
     """What identifies these of the training rows."""
     analysis, table = rewrite.analysis.for_table(rewrite.table()), rewrite.table().take(positions)
-    if not analysis.target.classes:
-        labels = pd.Index(analysis.labels(table))
-    else:
-        labels = pd.Index(analysis.target.class_names, tupleize_cols=False)[
-            analysis.label_codes(table)
-        ]
+    labels = analysis.target.names_of(analysis.labels(table))
     arrays = {
         array.name: np.where(table.gaps_of(array), np.nan, values)
         for array in [*analysis.row.features, *analysis.row.covariates]
@@ -44,11 +43,37 @@ def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
     )
 
 
+def refuse_new_groups(options: Options) -> None:
+    """For a cross-validation that leaves out rows, and not whole groups."""
+    if options.get("new_groups"):
+        raise ModelError(
+            "new_groups=True scores rows as of groups that the fit has not seen, but here the rest "
+            "of a row's group stays in the fit. Use kfold with groups=."
+        )
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Some rows' log predictive densities, and for each column of L the mean of its exponential."""
+
+    scores: np.ndarray
+    probabilities: np.ndarray
+
+    @classmethod
+    def of(cls, terms: RowTerms, log_weights: np.ndarray | None = None) -> "HeldOut":
+        """Average over the draws: evenly, or by normalised log weights of shape (draws, rows)."""
+        if log_weights is None:
+            log_weights = np.full(terms.conditional.shape, -np.log(len(terms.conditional)))
+        return cls(
+            logsumexp(log_weights + terms.conditional, axis=0),
+            np.exp(terms.columns + log_weights).sum(axis=1).T,
+        )
+
+
 def cross_validation_result(
     rewrite: Rewrite,
     positions: np.ndarray,
-    scores: np.ndarray,
-    shares: np.ndarray | None,
+    held_out: HeldOut,
     *,
     p: float,
     n_samples: int,
@@ -56,15 +81,18 @@ def cross_validation_result(
     good_k: float | None = None,
     n_folds: int | None = None,
 ) -> Elpd:
-    """ArviZ's record of these rows' held-out `scores`, with their class probabilities `shares`."""
-    table, analysis = rewrite.table().take(positions), rewrite.analysis.for_table(rewrite.table())
+    """ArviZ's record of what was predicted for these of the training rows."""
+    table = rewrite.table().take(positions)
+    target = rewrite.analysis.for_table(rewrite.table()).target
     return elpd_data(
-        by_row(scores, "elpd", table),
+        by_row(held_out.scores, "elpd", table),
         p,
         n_samples,
         None if pareto_k is None else by_row(pareto_k, "pareto_k", table),
         good_k,
         n_folds,
-        probabilities=None if shares is None else as_probabilities(shares, analysis, table),
+        probabilities=(
+            as_probabilities(held_out.probabilities, target, table) if target.classes else None
+        ),
         scored_rows=scored_rows(rewrite, positions),
     )

@@ -1,19 +1,24 @@
 """Leave each row out without refitting, by reweighting the draws."""
 
-import warnings
-from dataclasses import replace
+from typing import Unpack
 
 import numpy as np
 import pymc as pm
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
 from pymc_discpost.compat.traces import Elpd, psis
-from pymc_discpost.errors import DataError
-from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.errors import DataError, warn
+from pymc_discpost.queries.request import Options, read_request
+from pymc_discpost.queries.row_terms import fitted_terms, row_terms
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import posterior_of
 from pymc_discpost.types import Fit
-from pymc_discpost.validation.held_out import cross_validation_result, labelled_positions
+from pymc_discpost.validation.held_out import (
+    HeldOut,
+    cross_validation_result,
+    labelled_positions,
+    refuse_new_groups,
+)
 
 # Log weights within this range have no tail to fit: any k would describe rounding.
 _EVEN_WEIGHTS = 0.1
@@ -23,7 +28,13 @@ _NUMBERS_AT_ONCE = 30_000_000
 STACKED = "stacked"
 
 
-def loo(model: pm.Model, idata: Fit, *, target: str | None = None) -> Elpd:
+def loo(
+    model: pm.Model,
+    idata: Fit,
+    *,
+    target: str | None = None,
+    **options: Unpack[Options],
+) -> Elpd:
     """Estimate the leave-one-out log p(c | x) by Pareto-smoothed importance sampling.
 
     The importance weights remove a row's whole term of the fitted likelihood, with all its
@@ -38,6 +49,9 @@ def loo(model: pm.Model, idata: Fit, *, target: str | None = None) -> Elpd:
         Its draws. They need no log_likelihood group.
     target : str, optional
         The target of a plain model with several observed variables.
+    **options
+        As in :func:`predict_proba`, to score the fit as it will be used: ``hide`` and
+        ``prevalence`` change what is predicted for each held-out row, and not the fit.
 
     Returns
     -------
@@ -66,47 +80,47 @@ def loo(model: pm.Model, idata: Fit, *, target: str | None = None) -> Elpd:
     array([[0.38, 0.62],
            [0.41, 0.59]])
     """
-    return loo_of(rewrite_of(model, target), idata)
+    return loo_of(rewrite_of(model, target), idata, options)
 
 
-def loo_of(rewrite: Rewrite, idata: Fit) -> Elpd:
+def loo_of(rewrite: Rewrite, idata: Fit, options: Options) -> Elpd:
     """`loo`, for a model that has been read."""
+    refuse_new_groups(options)
     posterior = posterior_of(idata)
     if STACKED in posterior.attrs:
         raise DataError(
             "These draws are a mixture of several fits, so no importance weights can remove a row "
             "from them. Use cross_val_score on the classifier, or a fixed generative_weight."
         )
-    chains, count = posterior.sizes["chain"], posterior.sizes["chain"] * posterior.sizes["draw"]
+    chains = posterior.sizes["chain"]
+    count = chains * posterior.sizes["draw"]
     if count < _FEWEST_DRAWS:
         raise DataError(f"Leave-one-out needs at least {_FEWEST_DRAWS} draws, not {count}.")
-    table, labelled = rewrite.table(), labelled_positions(rewrite)
-    rewrite = replace(rewrite, analysis=rewrite.analysis.for_table(table))
-    n, n_classes = len(labelled), len(rewrite.analysis.target.classes or ())
-    (scores, in_sample, pareto_k), shares = np.zeros((3, n)), np.zeros((n, n_classes))
-    step = max(_NUMBERS_AT_ONCE // ((4 + n_classes) * count), 1)
-    for start in range(0, n, step):
-        terms = row_terms(rewrite, table.take(labelled[start : start + step]), idata, by_class=True)
-        log_weights, part = np.empty_like(terms.fitted), slice(start, start + step)
-        for i, fitted in enumerate(terms.fitted.T):
+    labelled = labelled_positions(rewrite)
+    request = read_request(rewrite, posterior, options=options)
+    scores, in_sample, pareto_k = np.zeros((3, len(labelled)))
+    probabilities = np.zeros((len(labelled), request.target.n_columns))
+    step = max(_NUMBERS_AT_ONCE // ((4 + request.target.n_columns) * count), 1)
+    for start in range(0, len(labelled), step):
+        part = slice(start, start + step)
+        log_weights = fitted_terms(rewrite, posterior, labelled[part])
+        for i, fitted in enumerate(log_weights.T):
             log_weights[:, i], pareto_k[start + i] = _without(fitted, chains)
-        scores[part] = logsumexp(log_weights + terms.conditional, axis=0)
-        in_sample[part] = logsumexp(terms.conditional, axis=0) - np.log(count)
-        if terms.by_class is not None:
-            shares[part] = np.einsum("kdi,di->ik", np.exp(terms.by_class), np.exp(log_weights))
+        terms = row_terms(request.take(labelled[part]))
+        held_out = HeldOut.of(terms, log_weights)
+        scores[part], probabilities[part] = held_out.scores, held_out.probabilities
+        in_sample[part] = HeldOut.of(terms).scores
     good_k = min(1 - 1 / np.log10(count), 0.7)
-    if (bad := table.index[labelled[pareto_k > good_k]]).size:
-        warnings.warn(
-            f"Pareto k is above {good_k:.2f}, or cannot be estimated, for {len(bad)} of {n} rows, "
-            f"such as {bad[:3].tolist()}. Leave-one-out by importance sampling is not reliable for "
-            "them. Use kfold, which refits.",
-            stacklevel=3,
+    if (bad := request.table.index[labelled[pareto_k > good_k]]).size:
+        warn(
+            f"Pareto k is above {good_k:.2f}, or cannot be estimated, for {len(bad)} of "
+            f"{len(labelled)} rows, such as {bad[:3].tolist()}. Leave-one-out by importance "
+            "sampling is not reliable for them. Use kfold, which refits."
         )
     return cross_validation_result(
         rewrite,
         labelled,
-        scores,
-        shares if n_classes else None,
+        HeldOut(scores, probabilities),
         p=float(np.sum(in_sample - scores)),
         n_samples=count,
         pareto_k=pareto_k,

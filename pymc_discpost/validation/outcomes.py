@@ -15,7 +15,7 @@ from pymc_discpost.types import Values
 class Outcomes:
     """The rows that have a label: their probabilities, label's column, and place among all."""
 
-    shares: np.ndarray
+    probabilities: np.ndarray
     codes: np.ndarray
     rows: np.ndarray
     classes: list
@@ -47,29 +47,29 @@ def read_outcomes(probabilities: Values, labels: Values) -> Outcomes:
         names, rows = probabilities.columns, probabilities.index
     if probabilities is None:
         raise DataError("A target without classes has no probabilities. Use log_predictive.")
-    shares = np.asarray(probabilities, dtype=float)
+    probabilities = np.asarray(probabilities, dtype=float)
     cells = np.asarray(
         np.ma.asarray(labels).tolist() if np.ma.isMaskedArray(labels) else labels, dtype=object
     )
-    if shares.ndim == 2 and cells.ndim == 1:
+    if probabilities.ndim == 2 and cells.ndim == 1:
         order = _order(rows, is_named, _index_of(labels))
         if order is not None:
             cells = cells[order]
-        elif np.sum(~pd.isna(cells)) == len(shares):  # Cross-validation skips unlabelled rows.
-            cells = cells[~pd.isna(cells)]
-    if shares.ndim != 2 or cells.shape != shares.shape[:1]:
+        elif np.sum(~pd.isna(cells)) == len(probabilities):
+            cells = cells[~pd.isna(cells)]  # Cross-validation skips unlabelled rows.
+    if probabilities.ndim != 2 or cells.shape != probabilities.shape[:1]:
         raise DataError(
-            f"The probabilities have shape {shares.shape} and the labels {cells.shape}. Pass a "
-            "column for each class, and one label for each row."
+            f"The probabilities have shape {probabilities.shape} and the labels {cells.shape}. "
+            "Pass a column for each class, and one label for each row."
         )
-    if not (np.all(shares >= 0) and np.allclose(shares.sum(axis=1), 1, atol=1e-4)):
+    if not (np.all(probabilities >= 0) and np.allclose(probabilities.sum(axis=1), 1, atol=1e-4)):
         raise DataError("The probabilities of each row must be non-negative and sum to 1.")
     known = np.flatnonzero(~pd.isna(cells))
     if not known.size:
         raise DataError("No row has a label, so there is nothing to score.")
-    numbers = range(first or 0, (first or 0) + shares.shape[1])
+    numbers = range(first or 0, (first or 0) + probabilities.shape[1])
     codes = _columns(cells[known], names, numbers)
-    return Outcomes(shares[known], codes, known, list(numbers if names is None else names))
+    return Outcomes(probabilities[known], codes, known, list(numbers if names is None else names))
 
 
 def _index_of(labels: Values) -> pd.Index | None:

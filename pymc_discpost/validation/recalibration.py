@@ -28,25 +28,25 @@ def calibration_slope(
     def fitted(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
         eta = coefficients[0] * logits + np.r_[0, coefficients[1:]][:, None]
         eta -= eta.max(axis=0)
-        shares = np.exp(eta)
-        total = shares.sum(axis=0)
-        return ((eta * hits).sum(axis=0) - np.log(total)) @ weights, shares / total
+        probabilities = np.exp(eta)
+        total = probabilities.sum(axis=0)
+        return ((eta * hits).sum(axis=0) - np.log(total)) @ weights, probabilities / total
 
-    value, shares = fitted(coefficients)
+    value, probabilities = fitted(coefficients)
     for _ in range(_MOST_STEPS):
-        deviations = logits - (shares * logits).sum(axis=0)
-        gradient = (hits - shares) @ weights
+        deviations = logits - (probabilities * logits).sum(axis=0)
+        gradient = (hits - probabilities) @ weights
         gradient[0] = (hits * deviations).sum(axis=0) @ weights
-        curvature = np.diag(shares @ weights) - (shares * weights) @ shares.T
-        curvature[0] = curvature[:, 0] = (shares * deviations) @ weights
-        curvature[0, 0] = (shares * deviations**2).sum(axis=0) @ weights
+        curvature = np.diag(probabilities @ weights) - (probabilities * weights) @ probabilities.T
+        curvature[0] = curvature[:, 0] = (probabilities * deviations) @ weights
+        curvature[0, 0] = (probabilities * deviations**2).sum(axis=0) @ weights
         step = np.linalg.lstsq(curvature, gradient, rcond=1e-15)[0]
         if step @ gradient < _NEGLIGIBLE_GAIN:
             break
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             if (ahead := fitted(coefficients + length * step))[0] >= value - _NEGLIGIBLE_GAIN:
                 break
-        coefficients, (value, shares) = coefficients + length * step, ahead
+        coefficients, (value, probabilities) = coefficients + length * step, ahead
     if abs(step[0]) > _RUNAWAY_STEP:
         return float(np.copysign(np.inf, coefficients[0]))
     return float((coefficients[0] + step[0]) / spread)
@@ -58,8 +58,10 @@ def calibration_intercepts(
     """For each column, the shift of its log-odds that makes the expected count the observed."""
     counts, shifts = weights @ occurred, np.zeros(log_odds.shape[1])
     for _ in range(_MOST_STEPS):
-        shares = expit(log_odds + shifts)
-        step = (counts - weights @ shares) / (weights @ (shares * (1 - shares)) + 1e-300)
+        probabilities = expit(log_odds + shifts)
+        step = (counts - weights @ probabilities) / (
+            weights @ (probabilities * (1 - probabilities)) + 1e-300
+        )
         shifts += np.clip(step, -1, 1)  # Newton's method overshoots where the curve is flat.
         if np.abs(step).max() < 1e-5:
             break
@@ -81,9 +83,11 @@ def calibration_curve(
 
     design, heights, ridge = basis(log_odds), np.zeros(len(knots)), _KNOT_SPREAD**-2
     for _ in range(_MOST_STEPS):
-        shares = expit(design @ heights)
-        curvature = (design.T * shares * (1 - shares)) @ design + ridge * np.eye(len(knots))
-        step = np.linalg.solve(curvature, (occurred - shares) @ design - ridge * heights)
+        probabilities = expit(design @ heights)
+        curvature = (design.T * probabilities * (1 - probabilities)) @ design + ridge * np.eye(
+            len(knots)
+        )
+        step = np.linalg.solve(curvature, (occurred - probabilities) @ design - ridge * heights)
         heights += step / max(np.abs(step).max(), 1)
         if np.abs(step).max() < 1e-8:
             break

@@ -3,29 +3,35 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
 import pymc as pm
-from scipy.special import logsumexp
 
+from pymc_discpost.compat.moved import accepts_released_names
 from pymc_discpost.compat.traces import Elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.jobs import run_jobs
 from pymc_discpost.fitting.nuts import Nuts
-from pymc_discpost.queries.pointwise import row_terms
+from pymc_discpost.queries.request import Options, read_request
+from pymc_discpost.queries.row_terms import row_terms
 from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.alignment import for_each_row, labelled
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.types import Fit, Seed, Values
 from pymc_discpost.validation.folds import Fold, FoldRule, make_folds
-from pymc_discpost.validation.held_out import cross_validation_result, labelled_positions
+from pymc_discpost.validation.held_out import (
+    HeldOut,
+    cross_validation_result,
+    labelled_positions,
+    refuse_new_groups,
+)
 
 
-class Sampling(TypedDict, total=False):
-    """The settings of NUTS that a refit takes."""
+class Settings(Options, total=False):
+    """The options of a query, and the settings of NUTS that a refit takes."""
 
     draws: int
     tune: int
@@ -33,9 +39,9 @@ class Sampling(TypedDict, total=False):
     cores: int
     target_accept: float
     max_treedepth: int
-    max_depth: int  # As 0.2.0 spelt max_treedepth.
 
 
+@accepts_released_names
 def kfold(
     model: pm.Model,
     idata: Fit | None = None,
@@ -45,8 +51,7 @@ def kfold(
     groups: Values | str | None = None,
     n_jobs: int | None = None,
     random_seed: Seed = 0,
-    progressbar: bool | None = None,
-    **sampling: Unpack[Sampling],
+    **settings: Unpack[Settings],
 ) -> Elpd:
     """Cross-validate log p(c | x) by refitting without each fold's rows.
 
@@ -72,10 +77,9 @@ def kfold(
         As in joblib, whose backend, Dask's included, runs the folds.
     random_seed : int, default 0
         It decides the folds and the draws, whatever the backend.
-    progressbar : bool, optional
-        By default there is a bar only for long jobs.
-    **sampling
-        ``draws``, ``tune``, ``chains`` and ``target_accept``, for NUTS.
+    **settings
+        ``draws``, ``tune``, ``chains``, ``cores``, ``target_accept`` and ``max_treedepth``, for
+        NUTS; and the options of :func:`loo`, to score each fit as it will be used.
 
     Returns
     -------
@@ -96,25 +100,30 @@ def kfold(
     is_labelled = np.isin(np.arange(len(table)), labelled_positions(rewrite))
     codes = None if groups is None else _group_codes(rewrite, groups)
     pairs = make_folds(folds, rewrite.analysis.label_codes(table), is_labelled, codes, rng)
-    settings: dict = {name.replace("max_depth", "max_treedepth"): x for name, x in sampling.items()}
-    nuts = Nuts(**settings, fits=len(pairs), progressbar=False)
-    jobs = [(rewrite, fold, nuts, rng.integers(2**31)) for fold in pairs]
+    options = cast(Options, {k: x for k, x in settings.items() if k in Options.__annotations__})
+    sampling: dict = {name: x for name, x in settings.items() if name not in options}
+    progressbar = options.pop("progressbar", None)
+    if groups is None:
+        refuse_new_groups(options)
+    nuts = Nuts(**sampling, fits=len(pairs), progressbar=False)
+    jobs = [(rewrite, fold, nuts, rng.integers(2**31), options) for fold in pairs]
 
-    times, totals = np.zeros(len(table)), np.full(len(table), -np.inf)
-    shares = np.zeros((len(table), len(rewrite.analysis.target.classes or ())))
+    times = np.zeros(len(table))
+    totals = np.full(len(table), -np.inf)
+    probabilities = np.zeros((len(table), rewrite.analysis.target.n_columns))
     results = run_jobs(_refit, jobs, n_jobs, "Folds", progressbar)
-    for (_, test), (own_scores, own_shares) in zip(pairs, results, strict=True):
+    for (_, test), held_out in zip(pairs, results, strict=True):
         times[test] += 1
-        totals[test] = np.logaddexp(totals[test], own_scores)
-        shares[test] += own_shares
+        totals[test] = np.logaddexp(totals[test], held_out.scores)
+        probabilities[test] += held_out.probabilities
     rows = np.flatnonzero(times)
     scores = totals[rows] - np.log(times[rows])
+    p = np.nan if idata is None else np.sum(_predict(rewrite, rows, idata, options).scores - scores)
     return cross_validation_result(
         rewrite,
         rows,
-        scores,
-        shares[rows] / times[rows, None] if shares.size else None,
-        p=np.nan if idata is None else float(np.sum(_predict(rewrite, rows, idata)[0] - scores)),
+        HeldOut(scores, probabilities[rows] / times[rows, None]),
+        p=float(p),
         n_samples=nuts.draws * nuts.chains,
         n_folds=len(pairs),
     )
@@ -142,16 +151,11 @@ def _group_codes(rewrite: Rewrite, groups: Values | str) -> np.ndarray:
     return pd.factorize(codes)[0]
 
 
-def _refit(rewrite: Rewrite, fold: Fold, nuts: Nuts, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _refit(rewrite: Rewrite, fold: Fold, nuts: Nuts, seed: int, options: Options) -> HeldOut:
     train, test = fold
     fit = nuts(assemble(rewrite.model, rewrite, rewrite.table().take(train)), seed)
-    return _predict(rewrite, test, fit)
+    return _predict(rewrite, test, fit, options)
 
 
-def _predict(rewrite: Rewrite, rows: np.ndarray, fit: Fit) -> tuple[np.ndarray, np.ndarray]:
-    """These rows' log predictive densities, and their probabilities of any classes."""
-    terms = row_terms(replace(rewrite, weight=0), rewrite.table().take(rows), fit, by_class=True)
-    scores = logsumexp(terms.conditional, axis=0) - np.log(len(terms.draws))
-    if terms.by_class is None:
-        return scores, np.zeros((len(rows), 0))
-    return scores, np.exp(terms.by_class).mean(axis=1).T
+def _predict(rewrite: Rewrite, rows: np.ndarray, fit: Fit, options: Options) -> HeldOut:
+    return HeldOut.of(row_terms(read_request(rewrite, fit, options=options).take(rows)))

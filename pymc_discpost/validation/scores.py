@@ -38,7 +38,7 @@ def perplexity(probabilities: Values, labels: Values) -> float:
     4.0
     """
     outcomes = read_outcomes(probabilities, labels)
-    return float(np.exp(-_floored_log(outcomes.shares[outcomes.occurred]).mean()))
+    return float(np.exp(-_floored_log(outcomes.probabilities[outcomes.occurred]).mean()))
 
 
 def report(
@@ -98,7 +98,7 @@ def report(
     outcomes, rng = read_outcomes(probabilities, labels), np.random.default_rng(random_seed)
     scores, n = _WeightedScores(outcomes), len(outcomes.codes)
     # In a fixed order, so that the intervals do not depend on that of the rows.
-    place = np.lexsort([*outcomes.shares.T, outcomes.codes])
+    place = np.lexsort([*outcomes.probabilities.T, outcomes.codes])
     again = [scores(np.bincount(rng.choice(place, n), minlength=n)) for _ in range(resamples)]
     bounds = np.array([_percentiles(values, level) for values in np.transpose(again)])
     columns = {"value": scores(np.ones(n)), "lower": bounds[:, 0], "upper": bounds[:, 1]}
@@ -114,13 +114,15 @@ def net_benefits(risks: np.ndarray, occurred: np.ndarray, thresholds: np.ndarray
     return (hits - alarms * thresholds / (1 - thresholds)) / len(risks)
 
 
-def log_odds_of(shares: np.ndarray) -> np.ndarray:
+def log_odds_of(probabilities: np.ndarray) -> np.ndarray:
     """The log-odds of each class against the rest, kept finite."""
-    return _floored_log(shares) - _floored_log(shares.sum(axis=1, keepdims=True) - shares)
+    return _floored_log(probabilities) - _floored_log(
+        probabilities.sum(axis=1, keepdims=True) - probabilities
+    )
 
 
-def _floored_log(shares: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(shares, _LOWEST_PROBABILITY))
+def _floored_log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, _LOWEST_PROBABILITY))
 
 
 def _percentiles(values: np.ndarray, level: float) -> np.ndarray:
@@ -133,11 +135,14 @@ class _WeightedScores:
     """The scores of a resample, given how often it holds each row."""
 
     def __init__(self, outcomes: Outcomes) -> None:
-        shares, self._occurred = outcomes.shares, outcomes.occurred
-        self._is_binary = shares.shape[1] == 2
-        self._log_probabilities, self._log_odds = _floored_log(shares), log_odds_of(shares)
-        self._ranks = [np.unique(column, return_inverse=True)[1] for column in shares.T]
-        squares = ((shares - self._occurred) ** 2).sum(axis=1) / (1 + self._is_binary)
+        probabilities, self._occurred = outcomes.probabilities, outcomes.occurred
+        self._is_binary = probabilities.shape[1] == 2
+        self._log_probabilities, self._log_odds = (
+            _floored_log(probabilities),
+            log_odds_of(probabilities),
+        )
+        self._ranks = [np.unique(column, return_inverse=True)[1] for column in probabilities.T]
+        squares = ((probabilities - self._occurred) ** 2).sum(axis=1) / (1 + self._is_binary)
         self._losses = np.stack([squares, -self._log_probabilities[self._occurred]])
 
     def __call__(self, counts: np.ndarray) -> list[float]:
