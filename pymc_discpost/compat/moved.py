@@ -19,6 +19,8 @@ MOVED = {
     "optimize": "fitting.point_estimates",
     # Only pickles name these.
     "estimator.completions": "families.smooth.completions",
+    "estimator.saving": "estimator.training",
+    "estimator.smooth_scorer": "families.smooth.scoring",
     "families._basis": "families.smooth.basis",
 }
 RENAMED_ARGUMENTS = {"max_depth": "max_treedepth", "probability": "level"}

@@ -2,7 +2,7 @@
 
 `base` holds all that they share. `arguments` turns those of `fit` into a `Training`, whose
 `Design` reads later tables and whose adapter calls the family. Every question put to a fit goes
-through a `scoring.Scorer`, which is either a rewritten PyMC model or a closed form.
+through a `families.scorer.Scorer`: the queries on a rewritten PyMC model, or a closed form.
 """
 
 from pymc_discpost.estimator.classifier import DiscriminativeClassifier

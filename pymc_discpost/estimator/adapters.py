@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,11 @@ import scipy.sparse
 from pymc_discpost import families
 from pymc_discpost.errors import ModelError
 from pymc_discpost.families._inputs import whole_numbers
+from pymc_discpost.families.scorer import Cells
 from pymc_discpost.families.smooth.density import SmoothDensity
 from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.tables import Labels, TableEncoding
 
-# The columns in use: numbers, category codes and NaN, or else word counts.
-Cells: TypeAlias = np.ndarray | scipy.sparse.csr_matrix
 FamilyFunction = Callable[..., pm.Model]
 
 

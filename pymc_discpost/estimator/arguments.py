@@ -1,6 +1,7 @@
 """The arguments of `fit`, checked as scikit-learn does and matched by index."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,12 @@ from pymc_discpost.estimator.adapters import FamilyFunction
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.estimator.training import Training
 from pymc_discpost.tables import Labels, RawTable, encode_labels
-from pymc_discpost.tables.checks import check_training
+from pymc_discpost.tables.cells import distinct_values
+from pymc_discpost.tables.checks import check_lone_classes, check_training
 from pymc_discpost.tables.frames import as_frame, in_order_of, row_names
 
 ClassWeight = Mapping | str | None
-# Up to this many more rows, whole weights become copies, which also count in a column's scale.
+# Up to this many more rows, whole weights are fitted as copies, which count in a column's scale.
 _MOST_COPIES = 5000
 
 
@@ -30,6 +32,8 @@ def read_training(
     y: ArrayLike,
     sample_weight: ArrayLike | None,
     class_weight: ClassWeight,
+    *,
+    keep_unlabelled: bool,
 ) -> Training:
     """Learn the encoding, encode the rows that count, and warn of what looks wrong in them."""
     checked, names = as_table(X), row_names(X)
@@ -38,27 +42,38 @@ def read_training(
     rows = table.shape[0]
     given = as_labels(X, y, rows)
     weights = as_weights(X, sample_weight, rows)
-    if not weights.all():
-        kept = weights > 0
-        table, given, weights = table[kept], given[kept], weights[kept]
+    kept = weights > 0
+    codes = np.full(rows, np.nan)
+    classes, codes[kept] = encode_labels(given[kept])
+    if not is_sparse:  # A file's blank lines have neither a label nor a feature.
+        kept &= ~(np.isnan(codes) & _is_blank(table))
+    if not keep_unlabelled:
+        kept &= ~np.isnan(codes)
+    if not kept.all():
+        table, codes, weights = table[kept], codes[kept], weights[kept]
         names = None if names is None else names[kept]
-    design = Design.learn(family, options, table, kinds)
-    cells, labels = design.cells(table), encode_labels(given)
 
-    training = Training(design, cells, *labels, rows=names)
-    if design.encoding:  # A file's blank lines have neither a label nor a feature.
-        kept = ~(np.isnan(labels.codes) & np.isnan(cells).all(axis=1))
-        training, weights = training.take(np.flatnonzero(kept)), weights[kept]
-    check_training(
-        design.by_column(training.cells),
-        training.codes,
-        categories=design.categories,
-        classes=training.classes,
+    design = Design.learn(family, options, table, kinds)
+    training = Training(design, design.cells(table), classes, codes, rows=names)
+    columns = design.by_column(training.cells)
+    check_training(columns, codes, categories=design.categories, classes=classes)
+    check_lone_classes(codes, classes)
+    factors = _class_weights(class_weight, training.labels, weights)
+    are_copies = (
+        not (weights % 1).any() and len(weights) < weights.sum() <= len(weights) + _MOST_COPIES
     )
-    if not (weights % 1).any() and weights.sum() <= len(weights) + _MOST_COPIES:
-        training = training.take(np.repeat(np.arange(len(weights)), weights.astype(int)))
-        weights = np.ones(len(training.codes))
-    return training.weighted(weights * _class_weights(class_weight, training.labels, weights))
+    if are_copies:
+        return replace(training.weighted(factors), copies=weights.astype(int))
+    return training.weighted(weights * factors)
+
+
+def _is_blank(table: pd.DataFrame) -> np.ndarray:
+    is_blank = np.ones(len(table), bool)
+    for _, column in table.items():
+        if not is_blank.any():
+            break
+        is_blank &= distinct_values(column)[0] < 0
+    return is_blank
 
 
 def as_table(X: RawTable) -> RawTable:

@@ -6,22 +6,25 @@ import numbers
 import os
 from abc import ABCMeta, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Self
+from copy import copy
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import scipy.sparse
 import xarray as xr
+from joblib import effective_n_jobs
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.estimator import saving, scoring
-from pymc_discpost.estimator.adapters import Cells, FamilyFunction
+from pymc_discpost.compat.moved import accepts_released_names
+from pymc_discpost.errors import DataError, ModelError, warn
+from pymc_discpost.estimator import effects
+from pymc_discpost.estimator.adapters import FamilyFunction, resolve_family
 from pymc_discpost.estimator.arguments import (
     ClassWeight,
     as_labels,
@@ -29,16 +32,19 @@ from pymc_discpost.estimator.arguments import (
     as_weights,
     read_training,
 )
-from pymc_discpost.estimator.effect_plots import draw_effects
+from pymc_discpost.estimator.effects import summarise
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
-from pymc_discpost.estimator.scoring import Scorer, class_pair, summarise
-from pymc_discpost.estimator.stand_ins import without_true_rows
 from pymc_discpost.estimator.training import Training
+from pymc_discpost.families.scorer import Cells, Scorer
+from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.memory import require_memory
+from pymc_discpost.plots.effects import draw_effects
+from pymc_discpost.queries.log_odds import BASELINE, INTERACTIONS, class_pair
+from pymc_discpost.saving.classifiers import SavedClassifier
 from pymc_discpost.tables import RawTable
-from pymc_discpost.tables.checks import check_new_rows
-from pymc_discpost.tables.frames import plain_name, row_names
-from pymc_discpost.tables.labels import is_labelled
+from pymc_discpost.tables.checks import check_marked_gaps, check_new_rows
+from pymc_discpost.tables.frames import has_names, plain_name, row_names
+from pymc_discpost.tables.labels import is_labelled, label_key
 from pymc_discpost.types import Trace
 
 if TYPE_CHECKING:
@@ -48,14 +54,22 @@ _ROWS_FOR_IMPORTANCE = 200
 _MOST_PANELS = 12
 _PROBES = 8
 
+Columns = Sequence[Hashable]
+
 
 class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """A classifier whose fit is a set of draws. A subclass says how to sample and to score."""
 
     kinds: Mapping | None
+    draws: int
+    tune: int
+    chains: int
     class_weight: ClassWeight
+    n_jobs: int | None
+    progressbar: bool | None
     random_state: int | np.random.RandomState | None
     idata_: Trace
+    _learns_from_unlabelled_rows = True
 
     @abstractmethod
     def _family(self) -> tuple[str | FamilyFunction, dict]:
@@ -76,6 +90,11 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     @abstractmethod
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
         """The inverse of `_own_parts`."""
+
+    @property
+    def _nuts(self) -> Nuts:
+        cores = None if self.n_jobs is None else effective_n_jobs(self.n_jobs)
+        return Nuts(self.draws, self.tune, self.chains, progressbar=self.progressbar, cores=cores)
 
     @property
     def _generative_weight(self) -> float:
@@ -110,11 +129,20 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """
         family, options = self._family()
         training = read_training(
-            family, options, self.kinds, X, y, sample_weight, self.class_weight
+            family,
+            options,
+            self.kinds,
+            X,
+            y,
+            sample_weight,
+            self.class_weight,
+            keep_unlabelled=self._learns_from_unlabelled_rows,
         )
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
-        self._sample(training, rng)
-        self._keep(training)
+        fitted = copy(self)  # So that a fit which raises leaves this classifier as it was.
+        fitted._sample(training, rng)
+        fitted._keep(training)
+        self.__dict__ = dict(vars(fitted))
         return self
 
     @property
@@ -125,19 +153,27 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             raise AttributeError("This classifier was saved without its rows, so has no model_.")
         return self._training.model(self._generative_weight)
 
-    def predict_proba(self, X: RawTable) -> np.ndarray:
-        """Return the probability of each of `classes_`, for each row."""
-        cells = self._cells(X)
+    def predict_proba(self, X: RawTable, *, hide: Columns = ()) -> np.ndarray:
+        """Return the probability of each of `classes_`, for each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (rows, columns)
+        hide : list of columns, optional
+            Their values are merely unknown, so neither they nor their gaps count. A frame need not
+            have these columns. Every method that takes rows to predict takes this too.
+        """
+        cells = self._cells(X, hide)
         return self._scorer(self._training).probabilities(cells)
 
-    def predict_log_proba(self, X: RawTable) -> np.ndarray:
+    def predict_log_proba(self, X: RawTable, *, hide: Columns = ()) -> np.ndarray:
         """Return the logarithm of :meth:`predict_proba`."""
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return np.log(self.predict_proba(X, hide=hide))
 
-    def predict(self, X: RawTable) -> np.ndarray:
+    def predict(self, X: RawTable, *, hide: Columns = ()) -> np.ndarray:
         """Return each row's likeliest class."""
-        likeliest = self.predict_proba(X).argmax(axis=1)
+        likeliest = self.predict_proba(X, hide=hide).argmax(axis=1)
         return self.classes_[likeliest]
 
     def score(self, X: RawTable, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
@@ -147,71 +183,101 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         weights, kept = as_weights(X, sample_weight, len(labels)), is_labelled(labels)
         if not kept.any():
             raise DataError("No row has a label, so there is nothing to score.")
-        return accuracy_score(labels[kept].tolist(), predicted[kept], sample_weight=weights[kept])
+        truth, guess = (list(map(label_key, x[kept].tolist())) for x in (labels, predicted))
+        return accuracy_score(truth, guess, sample_weight=weights[kept])
 
-    def predict_draws(self, X: RawTable) -> xr.DataArray:
+    def predict_draws(self, X: RawTable, *, hide: Columns = ()) -> xr.DataArray:
         """Return the probabilities under each draw, with dims (chain, draw, row, class)."""
-        cells, scorer = self._cells(X), self._scorer(self._training)
+        cells = self._cells(X, hide)
+        scorer = self._scorer(self._training)
         coords = {dim: self.idata_.posterior[dim].to_numpy() for dim in ("chain", "draw")}
         coords |= {"row": _index(X, cells).to_flat_index().to_numpy(), "class": self.classes_}
         shape = tuple(map(len, coords.values()))
         remedy = "Pass fewer rows at a time, or use predict_interval."
         require_memory(2 * np.prod(shape, dtype=float), "Holding every draw", remedy, DataError)
-        draws = np.concatenate([np.exp(scorer.whole(x)) for x in scorer.chunks(cells)], axis=-1)
+        draws = np.concatenate(
+            [np.exp(scorer.log_probabilities(x)) for x in scorer.chunks(cells)], axis=-1
+        )
         draws = np.moveaxis(draws, 0, -1).reshape(shape)
         return xr.DataArray(draws, coords, tuple(coords), name="probability")
 
-    def predict_interval(self, X: RawTable, *, probability: float = 0.9) -> pd.DataFrame:
+    @accepts_released_names
+    def predict_interval(
+        self, X: RawTable, *, level: float = 0.9, hide: Columns = ()
+    ) -> pd.DataFrame:
         """Return each row's probabilities with central credible intervals.
 
         The columns have two levels, so ``result["ill"]`` holds "mean", "lower" and "upper".
         """
-        cells, scorer, found = self._cells(X), self._scorer(self._training), []
+        cells = self._cells(X, hide)
+        scorer = self._scorer(self._training)
+        found = []
         for chunk in scorer.chunks(cells):
-            summary = summarise(np.exp(scorer.whole(chunk)).transpose(1, 2, 0), probability)
+            summary = summarise(np.exp(scorer.log_probabilities(chunk)).transpose(1, 2, 0), level)
             found.append(np.stack(list(summary.values()), axis=-1))
         columns = pd.MultiIndex.from_product([self.classes_, list(summary)])
         return pd.DataFrame(np.vstack(found).reshape(-1, len(columns)), _index(X, cells), columns)
 
+    @accepts_released_names
     def explain(
-        self, row: RawTable, *, probability: float = 0.9, between: tuple | None = None
+        self,
+        row: RawTable,
+        *,
+        level: float = 0.9,
+        between: tuple | Literal["likeliest"] | None = None,
+        hide: Columns = (),
     ) -> RowExplanation:
         """Give one row's probabilities with credible intervals, and each feature's part in them.
 
         Parameters
         ----------
         row : Series, dict, or a table of one row
-        probability : float, default 0.9
+        level : float, default 0.9
             The mass of the intervals.
-        between : pair of classes, optional
-            Whose log-odds to take apart. By default, the two likeliest.
+        between : pair of classes or "likeliest", optional
+            Whose log-odds to take apart. By default, as in :meth:`contributions`.
+        hide : list of columns, optional
 
         Returns
         -------
         RowExplanation
         """
         is_flat = isinstance(row, np.ndarray | list) and np.ndim(row) == 1
-        cells = self._cells([row] if is_flat else row)
-        return explain_row(self._scorer(self._training), cells, self.classes_, probability, between)
+        cells = self._cells([row] if is_flat else row, hide)
+        return explain_row(
+            self._scorer(self._training),
+            self._training.design,
+            cells,
+            self.classes_,
+            level,
+            between,
+        )
 
-    def contributions(self, X: RawTable, *, between: tuple | None = None) -> pd.DataFrame:
+    def contributions(
+        self, X: RawTable, *, between: tuple | None = None, hide: Columns = ()
+    ) -> pd.DataFrame:
         """Return the mean parts of :meth:`explain` for many rows, with one sign for all.
 
         A positive part favours ``between[0]`` over ``between[1]``; by default, the last of
         `classes_` over the first. A row's parts add up to its mean log-odds.
         """
-        cells, scorer, found = self._cells(X), self._scorer(self._training), []
-        pair, columns = class_pair(self.classes_, between), self._columns
+        cells = self._cells(X, hide)
+        scorer = self._scorer(self._training)
+        found = []
+        pair, columns = class_pair(self.classes_.tolist(), between), self._columns
         for chunk in scorer.chunks(cells, copies=len(columns) + 2):
-            parts = scoring.parts(scorer, chunk, scorer.whole(chunk), pair)
+            parts = effects.parts(
+                scorer, self._training.design, chunk, scorer.log_probabilities(chunk), pair
+            )
             found.append(pd.DataFrame({name: x.mean(axis=0) for name, x in parts.items()}))
         table = pd.concat(found).set_axis(_index(X, cells))
-        rest = [name for name in (scoring.GAPS, scoring.INTERACTIONS) if name in table]
-        table = table.reindex(columns=[scoring.BASELINE, *columns, *rest]).fillna(0.0)
+        rest = [name for name in (effects.GAPS, INTERACTIONS) if name in table]
+        table = table.reindex(columns=[BASELINE, *columns, *rest]).fillna(0.0)
         table.attrs["between"] = tuple(self.classes_[list(pair)].tolist())
         return table
 
-    def importance(self, X: RawTable | None = None, *, probability: float = 0.9) -> pd.DataFrame:
+    @accepts_released_names
+    def importance(self, X: RawTable | None = None, *, level: float = 0.9) -> pd.DataFrame:
         """Return how much each feature moves the probabilities, largest first, with intervals.
 
         It is the mean probability that passes between classes when the feature takes another
@@ -223,12 +289,13 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             raise DataError("This classifier was saved without its rows. Pass some as X.")
         cells = self._training.cells if X is None else self._cells(X)
         design, scorer = self._training.design, self._scorer(self._training)
-        shifts = scoring.shifts_on_swapping(scorer, cells, _ROWS_FOR_IMPORTANCE)
-        table = pd.DataFrame(summarise(shifts, probability), design.columns)
+        shifts = effects.shifts_on_swapping(scorer, design, cells, _ROWS_FOR_IMPORTANCE)
+        table = pd.DataFrame(summarise(shifts, level), design.columns)
         return table.sort_values("mean", ascending=False)
 
+    @accepts_released_names
     def effect(
-        self, column: Hashable, *, probability: float = 0.9, between: tuple | None = None
+        self, column: Hashable, *, level: float = 0.9, between: tuple | None = None
     ) -> pd.DataFrame:
         """Return a feature's part in the log-odds over its training range, less its mean there.
 
@@ -236,28 +303,29 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Without `between`, each class is set against all the others; of two, only the last.
         """
         check_is_fitted(self)
-        return self._effect(self._scorer(self._training), column, probability, between)
+        return self._effect(self._scorer(self._training), column, level, between)
 
+    @accepts_released_names
     def plot_effects(
         self,
         columns: Sequence[Hashable] | None = None,
         *,
-        probability: float = 0.9,
+        level: float = 0.9,
         between: tuple | None = None,
     ) -> Figure:
         """Plot :meth:`effect` with its credible band; by default, the twelve largest effects."""
         check_is_fitted(self)
         scorer = self._scorer(self._training)
         names = [columns] if isinstance(columns, str) else columns
-        effects = [
-            self._effect(scorer, name, probability, between)
+        curves = [
+            self._effect(scorer, name, level, between)
             for name in (self._columns if names is None else names)
         ]
         if names is None:
-            effects.sort(key=lambda table: -table.xs("mean", axis=1, level=1).std(ddof=0).max())
-            del effects[_MOST_PANELS:]
+            curves.sort(key=lambda table: -table.xs("mean", axis=1, level=1).std(ddof=0).max())
+            del curves[_MOST_PANELS:]
         rival = self.classes_[0] if len(self.classes_) == 2 else "the other classes"
-        return draw_effects(effects, rival if between is None else between[1])
+        return draw_effects(curves, rival if between is None else between[1])
 
     def save(self, path: str | os.PathLike, *, training_rows: bool = True) -> None:
         """Write one NetCDF file, without pickle.
@@ -271,22 +339,23 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             no `model_`.
         """
         check_is_fitted(self)
-        training = self._training if training_rows else without_true_rows(self._training)
-        settings, groups = saving.to_parts(training, self.idata_)
-        own_settings, own_groups = self._own_parts()
-        parameters = self.get_params() | own_settings.pop("parameters", {})
+        design, rows = self._training.design, self._training.to_saved(with_rows=training_rows)
+        settings, groups = self._own_parts()
+        parameters = self.get_params() | settings.pop("parameters", {})
         if not isinstance(self.random_state, numbers.Integral):
             parameters["random_state"] = None
-        settings |= own_settings | {"estimator": self._saved_name()}
-        settings["parameters"] = saving.with_pairs(parameters)
-        if not (training_rows and training.design.adapter.is_built_in):
-            settings["probes"] = self._probe(self._training, training)
-        if not (training_rows or self._gives(settings["probes"], training)):
-            raise ModelError(
-                "This family depends on more of the training rows than each column's mean, spread "
-                "and levels, so it cannot be built again without them. Save the rows too."
-            )
-        saving.FORMAT.write(path, settings, groups | own_groups)
+        settings["family"] = design.family if design.adapter.is_built_in else None
+        settings["options"] = design.options
+        if not (training_rows and design.adapter.is_built_in):
+            reopened = Training.from_saved(design.family, design.options, rows)
+            settings["probes"] = self._probe(self._training, reopened)
+            if not (training_rows or self._gives(settings["probes"], reopened)):
+                raise ModelError(
+                    "This family depends on more of the training rows than each column's mean, "
+                    "spread and levels, so it cannot be built without them. Save the rows too."
+                )
+        saved = SavedClassifier(self._saved_name(), parameters, rows, self.idata_, settings, groups)
+        saved.write(path)
 
     @classmethod
     def load(cls, path: str | os.PathLike, *, family: FamilyFunction | None = None) -> Self:
@@ -305,15 +374,21 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         ModelError
             If `family` is needed, or does not give the predictions that it gave when saved.
         """
-        settings, groups, _ = saving.FORMAT.read(path)
-        if (name := settings.get("estimator", "DiscriminativeClassifier")) != cls._saved_name():
+        saved = SavedClassifier.read(path)
+        settings, name = saved.settings, saved.estimator
+        if name != cls._saved_name():
             raise DataError(f"{path} holds a {name}. Open it with {name}.load.")
-        training, idata = saving.from_parts(settings, groups, family)
-        parameters = saving.without_pairs(settings["parameters"])
-        self = cls(**parameters | ({} if settings["family"] else {"family": family}))
-        self.idata_ = idata
+        if settings["family"] is None and family is None:
+            raise ModelError(
+                "This classifier has a family of your own, which a file without pickle cannot "
+                "hold. Pass that function to load, as family=."
+            )
+        function, options = resolve_family(settings["family"] or family, settings["options"])
+        training = Training.from_saved(function, options, saved.rows)
+        self = cls(**saved.parameters | ({} if settings["family"] else {"family": family}))
+        self.idata_ = saved.idata
         self._keep(training)
-        self._restore(settings, groups)
+        self._restore(settings, saved.groups)
         if "probes" in settings and not self._gives(settings["probes"], training):
             raise ModelError(
                 f"The family no longer gives the predictions saved in {path}. Pass the function "
@@ -347,11 +422,12 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @property
     def _columns(self) -> list:
-        """Those in use, in the table's order."""
-        used = set(self._training.design.columns)
-        return [name for name in self._training.design.names if name in used]
+        """Those in use, in the table's order; and then those that mark gaps."""
+        design = self._training.design
+        place = {name: position for position, name in enumerate(design.names)}
+        return sorted(design.columns, key=lambda name: place.get(name, len(place)))
 
-    def _cells(self, X: RawTable) -> Cells:
+    def _cells(self, X: RawTable, hide: Columns = ()) -> Cells:
         check_is_fitted(self)
         table, design = as_table(X), self._training.design
         is_unnamed = isinstance(table, np.ndarray) or scipy.sparse.issparse(table)
@@ -361,30 +437,46 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 f"X has {found[0]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input. Write NaN for a column that is unknown."
             )
-        cells = design.cells(table)
+        if has_names(table) != hasattr(self, "feature_names_in_"):
+            given = "has" if has_names(table) else "does not have valid"
+            fitted = f"was fitted {'without' if has_names(table) else 'with'} feature names"
+            warn(f"X {given} feature names, but {type(self).__name__} {fitted}")
+        cells = design.cells(table, hide)
+        columns = design.by_column(cells)
+        marks = design.encoding.blocks.get("x_gap", ()) if design.encoding else ()
+        check_marked_gaps(
+            {mark.source: columns[mark.name] for mark in marks},
+            {mark.source: mark.shares[1] for mark in marks},
+        )
         check_new_rows(
-            design.by_column(cells),
+            columns,
             self._training.profiles,
             purely_discriminative=self._misreads_new_gaps,
         )
         return cells
 
     def _effect(
-        self, scorer: Scorer, column: Hashable, probability: float, between: tuple | None
+        self, scorer: Scorer, column: Hashable, level: float, between: tuple | None
     ) -> pd.DataFrame:
-        names = [column.name for column in scoring.columns_of(scorer.design)]
+        names = [column.name for column in effects.columns_of(self._training.design)]
         if (name := plain_name(column)) not in names:
             raise DataError(f"Column {column!r} is not among those in use, {self._columns}.")
-        pairs: list[tuple[int, int | None]] = [class_pair(self.classes_, between)]
+        pairs: list[tuple[int, int | None]] = [class_pair(self.classes_.tolist(), between)]
         if between is None and len(self.classes_) > 2:
             pairs = [(k, None) for k in range(len(self.classes_))]
         profile = self._training.profiles[name]
-        values, curves = scoring.effect_curve(scorer, names.index(name), profile, pairs)
+        values, curves = effects.effect_curve(
+            scorer, self._training.design, names.index(name), profile, pairs
+        )
         tables = {
-            self.classes_[k].item(): pd.DataFrame(summarise(curve, probability), values)
+            self.classes_[k].item(): pd.DataFrame(summarise(curve, level), values)
             for (k, _), curve in zip(pairs, curves, strict=True)
         }
         return pd.concat(tables, axis=1)
+
+    def __dir__(self) -> list[str]:
+        # The HTML repr reads every attribute that is listed, and reading this one builds a model.
+        return [name for name in super().__dir__() if name != "model_"]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,5 @@
 """The discriminative posterior of any family, as a scikit-learn classifier."""
 
-import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -12,17 +11,22 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pymc_discpost.errors import ModelError
-from pymc_discpost.estimator import saving, scoring, stacking
-from pymc_discpost.estimator.adapters import Cells, FamilyFunction, adapter_for, resolve_family
+from pymc_discpost.checking.integration_error import integration_error
+from pymc_discpost.compat.moved import accepts_released_names
+from pymc_discpost.compat.traces import make_trace, trace_groups
+from pymc_discpost.errors import IntegrationWarning, ModelError, warn
+from pymc_discpost.estimator import effects, stacking
+from pymc_discpost.estimator.adapters import FamilyFunction, adapter_for, resolve_family
 from pymc_discpost.estimator.arguments import ClassWeight
 from pymc_discpost.estimator.base import PosteriorClassifier
+from pymc_discpost.estimator.model_scorer import ModelScorer
 from pymc_discpost.estimator.sampling import sample_without_divergences
-from pymc_discpost.estimator.training import Training, already_checked
-from pymc_discpost.fitting.nuts import Nuts, divergences
-from pymc_discpost.queries.probabilities import predict_proba
-from pymc_discpost.queries.request import read_request
+from pymc_discpost.estimator.training import Training
+from pymc_discpost.families.scorer import Scorer
+from pymc_discpost.fitting.nuts import divergences
+from pymc_discpost.queries.log_odds import class_pair
 from pymc_discpost.rewriting.record import rewrite_of
+from pymc_discpost.saving.traces import with_labels_of
 from pymc_discpost.types import Trace
 
 
@@ -42,7 +46,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
         Maps columns to "number", "category" or "count", where their dtype does not say.
     generative_weight : float or "auto", default 0
         The power of p(x | θ) in the likelihood. "auto" fits 0, 0.1 and 1, and mixes their draws
-        in the shares that predict best by leave-one-out.
+        in the proportions that predict best by leave-one-out.
     draws, tune : int, default 500
         For each chain.
     chains : int, default 4
@@ -52,6 +56,9 @@ class DiscriminativeClassifier(PosteriorClassifier):
     class_weight : dict or "balanced", optional
         Multiplies the weights of each class's rows, as in scikit-learn. The probabilities are
         then those of the reweighted population.
+    n_jobs : int, optional
+        The most chains that run at once, with -1 as in joblib. By default, one for each core. It
+        changes no draw.
     random_state : int, RandomState or None
     progressbar : bool, optional
         By default there is a bar only for a long fit in a terminal.
@@ -88,6 +95,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
         chains: int = 4,
         target_accept: float | str = "auto",
         class_weight: ClassWeight = None,
+        n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         progressbar: bool | None = None,
     ) -> None:
@@ -100,12 +108,12 @@ class DiscriminativeClassifier(PosteriorClassifier):
         self.chains = chains
         self.target_accept = target_accept
         self.class_weight = class_weight
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.progressbar = progressbar
 
-    def odds_ratios(
-        self, *, probability: float = 0.9, between: tuple | None = None
-    ) -> pd.DataFrame:
+    @accepts_released_names
+    def odds_ratios(self, *, level: float = 0.9, between: tuple | None = None) -> pd.DataFrame:
         """Return each feature's odds ratio with a credible interval, the others being held fixed.
 
         A number's is for one more of the table's own units, and a level's is against the
@@ -124,9 +132,9 @@ class DiscriminativeClassifier(PosteriorClassifier):
             If the family's log-odds are not linear in the columns.
         """
         check_is_fitted(self)
-        pair = scoring.class_pair(self.classes_, between)
-        slopes = scoring.linear_slopes(self._scorer(self._training), pair)
-        summary = scoring.summarise(np.column_stack(list(slopes.values())), probability)
+        pair = class_pair(self.classes_.tolist(), between)
+        slopes = effects.linear_slopes(self._scorer(self._training), self._training.design, pair)
+        summary = effects.summarise(np.column_stack(list(slopes.values())), level)
         index = pd.MultiIndex.from_tuples(slopes, names=["column", "change"])
         table = np.exp(pd.DataFrame(summary, index)).rename(columns={"mean": "odds_ratio"})
         return table.loc[self._columns]
@@ -139,19 +147,22 @@ class DiscriminativeClassifier(PosteriorClassifier):
         if not training.design.adapter.is_built_in:
             _check_classes(rows.model(weights[0]), training.classes)
         traces = [self._sample_one(rows, weight, rng) for weight in weights]
-        shares, idata = np.ones(1), traces[0]
+        proportions = np.ones(1)
+        idata = traces[0]
         if len(weights) > 1:
             fits = zip(map(rows.model, weights), traces, strict=True)
-            shares = stacking.stacking_shares(list(fits))
-            idata = stacking.mix(traces, shares, rng)
-        self.idata_, self.weights_ = idata, dict(zip(weights, shares.tolist(), strict=True))
+            proportions = stacking.stacking_weights(list(fits))
+            idata = stacking.mix(traces, proportions, rng)
+        self.idata_ = idata
+        self.weights_ = dict(zip(weights, proportions.tolist(), strict=True))
         if n := divergences(idata):
-            warnings.warn(
+            warn(
                 f"{n} draws ended in a divergence, so the posterior may be biased. Raise "
                 "target_accept, or set generative_weight=0.05.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
+        if not (report := integration_error(rows.model(self._generative_weight), idata)).ok:
+            warn(f"The quadrature is not accurate at the draws. {report}", IntegrationWarning)
 
     def _candidate_weights(self) -> tuple[float, ...]:
         weight = self.generative_weight
@@ -164,7 +175,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
     def _sample_one(self, training: Training, weight: float, rng: np.random.Generator) -> Trace:
         return sample_without_divergences(
             training.posterior(weight),
-            Nuts(self.draws, self.tune, self.chains, progressbar=self.progressbar),
+            self._nuts,
             rng,
             target_accept=self.target_accept,
             has_margin=weight > 0,
@@ -178,8 +189,8 @@ class DiscriminativeClassifier(PosteriorClassifier):
     def _misreads_new_gaps(self) -> bool:
         return not any(self.weights_) and self._training.design.adapter.models_features
 
-    def _scorer(self, training: Training) -> scoring.Scorer:
-        return _ModelScorer(training, training.model(self._generative_weight), self.idata_)
+    def _scorer(self, training: Training) -> Scorer:
+        return ModelScorer(training.design, training.model(self._generative_weight), self.idata_)
 
     def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
         design = self._training.design
@@ -191,10 +202,13 @@ class DiscriminativeClassifier(PosteriorClassifier):
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
         self.weights_ = dict(settings["weights"])
         model = self._training.model(self._generative_weight)
-        self.idata_ = saving.with_coords(self.idata_, model.coords)
+        groups = trace_groups(self.idata_)
+        self.idata_ = make_trace({name: with_labels_of(model, x) for name, x in groups.items()})
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        super().__setstate__({"class_weight": None} | state)  # The first release had none.
+        super().__setstate__(
+            {"class_weight": None, "n_jobs": None} | state
+        )  # Earlier releases lack them.
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -203,27 +217,6 @@ class DiscriminativeClassifier(PosteriorClassifier):
                 tags.input_tags.sparse = tags.input_tags.positive_only = True
                 tags.input_tags.allow_nan = tags.input_tags.string = False
         return tags
-
-
-class _ModelScorer(scoring.Scorer):
-    """The predictions of a rewritten PyMC model."""
-
-    def __init__(self, training: Training, model: pm.Model, idata: Trace) -> None:
-        self._model, self._idata, sizes = model, idata, idata.posterior.sizes
-        self._shape = (len(training.classes), sizes["chain"] * sizes["draw"])
-        super().__init__(training.design, self._shape[0] * self._shape[1])
-
-    def whole(self, cells: np.ndarray) -> np.ndarray:
-        if not len(cells):
-            return np.empty((*self._shape, 0))
-        with already_checked():
-            return read_request(
-                rewrite_of(self._model), self._idata, self.design.data(cells)
-            ).log_conditional()
-
-    def probabilities(self, cells: Cells) -> np.ndarray:
-        with already_checked():
-            return predict_proba(self._model, self._idata, self.design.data(cells)).to_numpy()
 
 
 def _check_classes(model: pm.Model, classes: np.ndarray) -> None:

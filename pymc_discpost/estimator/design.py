@@ -1,6 +1,6 @@
 """From a raw table to the cells that a family reads."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -9,9 +9,11 @@ import pandas as pd
 import pymc as pm
 import scipy.sparse
 
-from pymc_discpost.estimator.adapters import Adapter, Cells, FamilyFunction, adapter_for
+from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.estimator.adapters import Adapter, FamilyFunction, adapter_for
+from pymc_discpost.families.scorer import Cells
 from pymc_discpost.tables import Labels, RawTable, TableEncoding
-from pymc_discpost.tables.frames import Name, select
+from pymc_discpost.tables.frames import Name, as_frame, plain_name, select
 from pymc_discpost.tables.matrices import read_matrix
 
 _NO_COLUMNS = TableEncoding((), (), {})
@@ -44,6 +46,8 @@ class Design:
         if adapter.sorts_columns:  # So that even the draws do not depend on the columns' order.
             by_name = sorted(encoding.columns, key=lambda c: (type(c.name).__name__, c.name))
             encoding = replace(encoding, columns=tuple(by_name))
+        if adapter.is_built_in:
+            encoding = encoding.with_gaps(options.get("gaps", "random"), table)
         return cls(family, options, encoding.names, encoding)
 
     @property
@@ -65,18 +69,34 @@ class Design:
     def categories(self) -> set[Name]:
         """The columns whose cells are codes."""
         kinds = self.encoding.kinds if self.encoding else {}
-        return {name for name, kind in kinds.items() if kind == "category"}
+        return {name for name, kind in kinds.items() if kind in ("category", "gap")}
 
-    def cells(self, table: RawTable) -> Cells:
-        """The columns in use as one matrix of numbers and category codes."""
+    def cells(self, table: RawTable, hide: Sequence[Hashable] = ()) -> Cells:
+        """The columns in use as one matrix of numbers and category codes.
+
+        The columns in `hide` are unknown, and so is whether they were missing.
+        """
+        hidden = self._hidden(hide)
         if self.encoding:
-            return self.encoding.to_matrix(table)
+            cells = self.encoding.to_matrix(
+                _blanked(table, hidden, self.encoding) if hidden else table
+            )
+            cells[:, [column.source in hidden for column in self.encoding.columns]] = np.nan
+            return cells
         if scipy.sparse.issparse(table):
             return scipy.sparse.csr_matrix(table)
         frame = pd.DataFrame(select(table, self.names, self.names))
         matrix = read_matrix(frame, "Pass one column of counts for each word.")
         matrix.refuse_gaps("Write 0 for a word that does not occur.")
         return matrix.values
+
+    def _hidden(self, hide: Sequence[Hashable]) -> list[Name]:
+        names = list(map(plain_name, [hide] if isinstance(hide, str | int) else hide))
+        if names and self.encoding is None:
+            raise ModelError("A word's count cannot be hidden, since a document's length is given.")
+        if unknown := [name for name in names if name not in self.names]:
+            raise DataError(f"hide names {unknown[0]!r}, but the columns are {list(self.names)}.")
+        return names
 
     def by_column(self, cells: Cells) -> dict[Name, np.ndarray]:
         """The columns for `tables.checks`, whose rules do not suit word counts."""
@@ -89,3 +109,10 @@ class Design:
     def model(self, cells: Cells, labels: Labels, rows: pd.Index | None) -> pm.Model:
         """The family's generative model of these rows."""
         return self.adapter.model(self.encoding or _NO_COLUMNS, cells, labels, rows, self.options)
+
+
+def _blanked(table: RawTable, hidden: Sequence[Name], encoding: TableEncoding) -> pd.DataFrame:
+    """The table with NaN in the hidden columns, which it need not have."""
+    trained = encoding.names
+    shown = select(table, trained, [x for x in trained if x in encoding.kinds and x not in hidden])
+    return pd.DataFrame(shown, as_frame(table).index, pd.Index(trained, dtype=object))

@@ -1,21 +1,16 @@
 """Why one row got its probabilities."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.estimator.adapters import Cells
-from pymc_discpost.estimator.scoring import (
-    BASELINE,
-    GAPS,
-    INTERACTIONS,
-    Scorer,
-    class_pair,
-    parts,
-    summarise,
-)
+from pymc_discpost.estimator.design import Design
+from pymc_discpost.estimator.effects import GAPS, parts, summarise
+from pymc_discpost.families.scorer import Cells, Scorer
+from pymc_discpost.queries.log_odds import BASELINE, INTERACTIONS, class_pair
 
 
 @dataclass(frozen=True)
@@ -50,7 +45,12 @@ class RowExplanation:
 
 
 def explain_row(
-    scorer: Scorer, cells: Cells, classes: np.ndarray, probability: float, between: tuple | None
+    scorer: Scorer,
+    design: Design,
+    cells: Cells,
+    classes: np.ndarray,
+    level: float,
+    between: tuple | Literal["likeliest"] | None,
 ) -> RowExplanation:
     """Summarise the draws of one row's probabilities, and of the parts of its log-odds."""
     if cells.shape[0] != 1:
@@ -59,15 +59,16 @@ def explain_row(
             "contributions for many."
         )
     [row] = scorer.chunks(cells)
-    logs = scorer.whole(row)
-    shares = np.exp(logs[:, :, 0]).T
-    first, second = np.argsort(-shares.mean(axis=0))[:2]
-    pair = (first, second) if between is None else class_pair(classes, between)
-    found = parts(scorer, row, logs, pair)
+    logs = scorer.log_probabilities(row)
+    probabilities = np.exp(logs[:, :, 0]).T
+    first, second = np.argsort(-probabilities.mean(axis=0))[:2]
+    is_likeliest = isinstance(between, str) and between == "likeliest"
+    pair = (first, second) if is_likeliest else class_pair(classes.tolist(), between)
+    found = parts(scorer, design, row, logs, pair)
     place = {BASELINE: -1, GAPS: 1, INTERACTIONS: 2}
     names = sorted(found, key=lambda name: (place.get(str(name), 0), -abs(found[name].mean())))
     return RowExplanation(
-        pd.DataFrame(summarise(shares, probability), classes.tolist()),
-        pd.DataFrame(summarise(np.hstack([found[name] for name in names]), probability), names),
+        pd.DataFrame(summarise(probabilities, level), classes.tolist()),
+        pd.DataFrame(summarise(np.hstack([found[name] for name in names]), level), names),
         tuple(classes[list(pair)].tolist()),
     )

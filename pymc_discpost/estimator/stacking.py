@@ -1,4 +1,4 @@
-"""Mix the draws of several generative weights, in the shares that predict best."""
+"""Mix the draws of several generative weights, in the proportions that predict best."""
 
 import warnings
 from collections.abc import Sequence
@@ -17,23 +17,26 @@ _PRIOR_ROWS = (2.0, 2.0, 0.0)
 _ITERATIONS = 500
 
 
-def stacking_shares(fits: Sequence[tuple[pm.Model, Trace]]) -> np.ndarray:
+def stacking_weights(fits: Sequence[tuple[pm.Model, Trace]]) -> np.ndarray:
     """The mixture of the candidates' leave-one-out predictions with the highest log score."""
     with warnings.catch_warnings():
-        # A high k makes a share less precise, not the predictions wrong.
+        # A high k makes a proportion less precise, not the predictions wrong.
         warnings.filterwarnings("ignore", "Pareto k")
         scores = np.array([pointwise_elpd(loo(*fit)) for fit in fits])
-    likelihoods, shares = np.exp(scores - scores.max(axis=0)), np.full(len(fits), 1 / len(fits))
+    likelihoods, proportions = (
+        np.exp(scores - scores.max(axis=0)),
+        np.full(len(fits), 1 / len(fits)),
+    )
     for _ in range(_ITERATIONS):  # Expectation-maximisation
-        credit = shares * (likelihoods / (shares @ likelihoods)).sum(axis=1) + _PRIOR_ROWS
-        shares = credit / credit.sum()
-    return shares
+        credit = proportions * (likelihoods / (proportions @ likelihoods)).sum(axis=1) + _PRIOR_ROWS
+        proportions = credit / credit.sum()
+    return proportions
 
 
-def mix(traces: Sequence[Trace], shares: np.ndarray, rng: np.random.Generator) -> Trace:
-    """One trace of the same size, whose draws come from each in its share."""
+def mix(traces: Sequence[Trace], proportions: np.ndarray, rng: np.random.Generator) -> Trace:
+    """One trace of the same size, whose draws come from each in its proportion."""
     n = traces[0].posterior.sizes["draw"]
-    source = np.searchsorted(np.cumsum(shares), (rng.permutation(n) + 0.5) / n)
+    source = np.searchsorted(np.cumsum(proportions), (rng.permutation(n) + 0.5) / n)
     groups = {}
     for name in ("posterior", "sample_stats"):
         datasets: list[xr.Dataset] = [trace_group(trace, name) for trace in traces]

@@ -13,12 +13,15 @@ import pymc as pm
 from pymc.exceptions import ImputationWarning
 
 from pymc_discpost.errors import DataWarning
-from pymc_discpost.estimator.adapters import Cells
+from pymc_discpost.estimator.adapters import FamilyFunction
 from pymc_discpost.estimator.design import Design
+from pymc_discpost.families.scorer import Cells
 from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import read_plain
-from pymc_discpost.rewriting.transforms import with_weights
+from pymc_discpost.rewriting.transforms import with_accurate_rule, with_weights
+from pymc_discpost.saving.classifiers import SavedRows
+from pymc_discpost.saving.summaries import rounded, summarise_columns
 from pymc_discpost.tables import Labels
 from pymc_discpost.tables.checks import ColumnProfile, profile_columns
 from pymc_discpost.tables.frames import Name
@@ -28,17 +31,19 @@ from pymc_discpost.tables.frames import Name
 class Training:
     """The rows of a fit: `codes` index `classes`, or are NaN, and `rows` are their own names.
 
-    Where `true_profiles` is set, the rows are made-up ones, and it describes those they stand for.
+    A row counts `copies` times its weight. Where `true_profiles` is set, the rows only stand in for
+    those that it describes, so that the family can build the same model.
     """
 
     design: Design
     cells: Cells
     classes: np.ndarray
     codes: np.ndarray
-    # Pickles of the first release lack these, and so find the defaults.
+    # Earlier releases' pickles lack these, and so find the defaults.
     weights: np.ndarray | None = None
     rows: pd.Index | None = None
     true_profiles: dict[Name, ColumnProfile] | None = None
+    copies: np.ndarray | None = None
 
     @property
     def labels(self) -> Labels:
@@ -65,37 +70,83 @@ class Training:
             codes=self.codes[positions],
             weights=None if self.weights is None else self.weights[positions],
             rows=None if self.rows is None else self.rows[positions],
+            copies=None if self.copies is None else self.copies[positions],
         )
+
+    def expanded(self) -> Self:
+        """Each row as often as it has copies."""
+        if self.copies is None:
+            return self
+        return replace(self.take(np.arange(len(self.codes)).repeat(self.copies)), copies=None)
 
     def weighted(self, weights: np.ndarray) -> Self:
         """The same rows, each with its likelihood raised to its weight."""
         return replace(self, weights=None if (weights == 1).all() else weights)
 
     def in_standard_order(self) -> Self:
-        """The rows sorted, so that even the draws do not depend on the order they came in."""
+        """The rows copied and sorted, so that even the draws do not depend on how they came."""
+        rows = self.expanded()
         if not (self.design.encoding and self.design.adapter.is_built_in):
-            return self  # A user's model may keep something for each row.
-        weights = [] if self.weights is None else [self.weights]
-        return replace(self.take(np.lexsort([*weights, *self.cells.T, self.codes])), rows=None)
+            return rows  # A user's model may keep something for each row.
+        weights = [] if rows.weights is None else [rows.weights]
+        return replace(rows.take(np.lexsort([*weights, *rows.cells.T, rows.codes])), rows=None)
 
     def model(self, generative_weight: float) -> pm.Model:
         """The rewritten model, which is built when it is first needed."""
         if generative_weight not in self._models:
-            with already_checked():
-                plain = self.design.model(self.cells, self.labels, self.rows)
-                rewrite = replace(read_plain(plain, "c"), weight=generative_weight, reusable=True)
-                if self.weights is not None:
-                    rewrite = with_weights(rewrite, self.weights)
-                self._models[generative_weight] = assemble(plain, rewrite)
+            self._models[generative_weight] = self._rewritten(generative_weight)
         return self._models[generative_weight]
+
+    def _rewritten(self, generative_weight: float) -> pm.Model:
+        rows = self.expanded()
+        with already_checked():
+            plain = self.design.model(rows.cells, rows.labels, rows.rows)
+        rewrite = replace(read_plain(plain, "c"), weight=generative_weight, reusable=True)
+        if rows.weights is not None:
+            rewrite = with_weights(rewrite, rows.weights)
+        rewrite = with_accurate_rule(rewrite)
+        if self.copies is None:
+            return assemble(plain, rewrite)
+        # One term for all the copies of a row, so that cross-validation leaves them out together.
+        table = rewrite.table().take(np.cumsum(self.copies) - self.copies)
+        weights = self.copies * (1.0 if self.weights is None else self.weights)
+        index = pd.RangeIndex(len(table)) if self.rows is None else table.index
+        return assemble(plain, rewrite, replace(table, index=index, weights=weights))
 
     def posterior(self, generative_weight: float) -> pm.Model | LogDensity:
         """What to sample: the family's closed form, where it has one, and otherwise the model."""
         design = self.design
         if generative_weight or not (design.adapter.closed_form and design.encoding):
             return self.model(generative_weight)
+        rows = self.expanded()
+        options = {name: x for name, x in design.options.items() if name != "gaps"}  # As encoded.
         return design.adapter.closed_form(
-            design.encoding, self.cells, self.labels, self.weights, **design.options
+            design.encoding, rows.cells, rows.labels, rows.weights, **options
+        )
+
+    def to_saved(self, *, with_rows: bool) -> SavedRows:
+        """What a file holds of the rows: themselves, or else summaries of their columns."""
+        design = self.design
+        reading = (design.names, design.encoding, self.classes)
+        if with_rows and self.has_true_rows:
+            return SavedRows(*reading, self.cells, self.codes, self.weights, self.copies, self.rows)
+        profiles = self.profiles if self.true_profiles else rounded(self.profiles)
+        return SavedRows.from_summaries(
+            *reading, summarise_columns(design.encoding, self.expanded().cells), profiles
+        )
+
+    @classmethod
+    def from_saved(cls, family: str | FamilyFunction, options: dict, saved: SavedRows) -> Self:
+        """The inverse of `to_saved`."""
+        return cls(
+            Design(family, options, saved.names, saved.encoding),
+            saved.cells,
+            saved.classes,
+            saved.codes,
+            weights=saved.weights,
+            rows=saved.rows,
+            true_profiles=saved.profiles,
+            copies=saved.copies,
         )
 
     @cached_property

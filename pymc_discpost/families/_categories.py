@@ -7,7 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from pymc_discpost.families._inputs import whole_numbers
+from pymc_discpost.families._inputs import COLUMN_DIMS, whole_numbers
 from pymc_discpost.tables.columns import Column
 
 # A Categorical holds this many probabilities for every cell. Past it, each cell's is looked up.
@@ -21,19 +21,23 @@ def add_levels(columns: Sequence[Column]) -> None:
 
 
 def observe_categories(
-    logits: TensorVariable, group: TensorVariable, sizes: Sequence[int], codes: np.ndarray
+    name: str,
+    logits: TensorVariable,
+    group: TensorVariable,
+    sizes: Sequence[int],
+    codes: np.ndarray,
 ) -> None:
-    """Observe "x_category", given `logits` of shape (groups, levels) and each row's `group`."""
+    """Observe the block `name`, given `logits` of shape (groups, levels) and each row's `group`."""
     is_level = np.arange(max(sizes)) < np.array(sizes)[:, None]
     position = np.zeros(is_level.shape, dtype=np.int64)
     position[is_level] = np.arange(sum(sizes))
     padded = logits[:, position] + np.where(is_level, 0.0, -np.inf)
-    observation = {"observed": whole_numbers(codes), "dims": ("row", "category_feature")}
+    observation = {"observed": whole_numbers(codes), "dims": ("row", COLUMN_DIMS[name])}
     if max(sizes) <= _MOST_PADDED_LEVELS:
-        pm.Categorical("x_category", pt.special.softmax(padded, axis=-1)[group], **observation)
+        pm.Categorical(name, pt.special.softmax(padded, axis=-1)[group], **observation)
         return
     pm.CustomDist(
-        "x_category",
+        name,
         pt.special.log_softmax(padded, axis=-1),
         group[:, None],
         np.arange(len(sizes)),

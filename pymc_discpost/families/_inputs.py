@@ -11,7 +11,12 @@ from pymc_discpost.tables.frames import in_order_of, row_names
 from pymc_discpost.tables.matrices import NumberMatrix, read_matrix
 
 # The dim of the columns of each array of `TableEncoding.encode`.
-COLUMN_DIMS = {"x": "feature", "x_category": "category_feature", "x_count": "count_feature"}
+COLUMN_DIMS = {
+    "x": "feature",
+    "x_category": "category_feature",
+    "x_count": "count_feature",
+    "x_gap": "gap_feature",
+}
 
 
 def read_labels(features: RawTable, labels: ArrayLike, rows: int) -> tuple[dict, np.ndarray]:

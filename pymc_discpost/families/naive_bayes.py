@@ -7,12 +7,14 @@ import pymc as pm
 import pytensor.tensor as pt
 from numpy.typing import ArrayLike
 from pytensor.tensor import TensorVariable
+from scipy.special import logit
 
 from pymc_discpost.families._categories import add_levels, observe_categories
 from pymc_discpost.families._classes import observe_classes
 from pymc_discpost.families._inputs import COLUMN_DIMS, read_labels, require_positive, whole_numbers
 from pymc_discpost.tables import RawTable, TableEncoding
 from pymc_discpost.tables.columns import Column
+from pymc_discpost.tables.encoding import Gaps
 
 
 def naive_bayes(
@@ -20,6 +22,7 @@ def naive_bayes(
     labels: ArrayLike,
     *,
     kinds: Mapping | None = None,
+    gaps: Gaps = "random",
     class_prior: float = 1.0,
     effect_scale: float = 1.0,
     per_feature_scale: bool = False,
@@ -41,6 +44,9 @@ def naive_bayes(
         A gap marks an unlabelled row.
     kinds : dict, optional
         As in :meth:`TableEncoding.learn`.
+    gaps : {"random", "auto"}
+        With "auto", whether a cell is missing is evidence too, in each column that has gaps. Pass
+        the same to :meth:`TableEncoding.learn`.
     class_prior : float, default 1
         The Dirichlet concentration of the class shares.
     effect_scale : float, default 1
@@ -75,7 +81,7 @@ def naive_bayes(
         log_sigma_scale=log_sigma_scale,
         level_scale=level_scale,
     )
-    encoding = TableEncoding.learn(features, kinds=kinds)
+    encoding = TableEncoding.learn(features, kinds=kinds, gaps=gaps)
     blocks, data = encoding.blocks, encoding.encode(features)
     coords, codes = read_labels(features, labels, len(next(iter(data.values()))))
     for block, columns in blocks.items():
@@ -86,7 +92,7 @@ def naive_bayes(
         tau = pm.HalfNormal("tau", effect_scale)
         scales = dict.fromkeys(blocks, tau)
         if per_feature_scale:
-            for block in blocks:
+            for block in (block for block in blocks if block != "x_gap"):
                 dim = COLUMN_DIMS[block]
                 scales[block] = tau * pm.HalfNormal(f"{dim}_scale", 1.0, dims=dim)
         if "x" in blocks:
@@ -95,6 +101,8 @@ def naive_bayes(
             _categories(c, data[block], blocks[block], scales[block], level_scale)
         if (block := "x_count") in blocks:
             _counts(c, data[block], blocks[block], scales[block], mean_scale)
+        if "x_gap" in blocks:
+            _gaps(c, data["x_gap"], blocks["x_gap"])
     return model
 
 
@@ -128,7 +136,7 @@ def _categories(
     sizes = [len(column.levels) for column in columns]
     if tau.ndim:
         tau = tau[np.repeat(np.arange(len(sizes)), sizes)]
-    observe_categories(baseline + tau * effect, c, sizes, codes)
+    observe_categories("x_category", baseline + tau * effect, c, sizes, codes)
 
 
 def _counts(
@@ -144,3 +152,13 @@ def _counts(
     # A unit effect moves a Poisson count by about one standard deviation, as it does a number.
     rate = mean * pt.exp(baseline + tau * effect / np.sqrt(1 + mean))
     pm.Poisson("x_count", rate[c], observed=whole_numbers(counts), dims=("row", "count_feature"))
+
+
+def _gaps(c: TensorVariable, marks: np.ndarray, columns: Sequence[Column]) -> None:
+    """Most gaps say nothing and a few say much, so each column has a heavy-tailed scale."""
+    usual = logit([column.shares[1] for column in columns])
+    baseline = pm.Normal("gap_baseline", dims="gap_feature")
+    scale = pm.LogNormal("gap_scale", -1.5, 1.2, dims="gap_feature")
+    effect = pm.Normal("gap_effect", dims=("class", "gap_feature"))
+    p = pt.sigmoid(usual + baseline + scale * effect)
+    pm.Bernoulli("x_gap", p[c], observed=whole_numbers(marks), dims=("row", "gap_feature"))

@@ -10,7 +10,7 @@ from pymc_discpost.errors import DataError
 from pymc_discpost.graph.axes import origins
 from pymc_discpost.graph.edit import before_casts
 from pymc_discpost.rewriting.record import Rewrite
-from pymc_discpost.rows.alignment import as_index, axes_in, labelled
+from pymc_discpost.rows.alignment import axes_in, labelled
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.validity import lookups
 from pymc_discpost.types import Values
@@ -23,12 +23,13 @@ def with_group_codes(
 
     Only text is a name. Numbers are codes, even where the coords are numbers too.
     """
-    data, names = dict(data), {}
+    data = dict(data)
+    names: dict[str, pd.Index] = {}
     for column, dim in _dims_looked_up(rewrite).items():
         key = next((key for key in data if full_name(key, [column])), None)
         if key is None or not _is_text(given := labelled(data[key]).cells):
             continue
-        known = names.get(dim, as_index(list(map(str, rewrite.model.coords[dim]))))
+        known = names.get(dim, pd.Index(list(map(str, rewrite.model.coords[dim]))))
         cells = pd.Index(np.asarray(given, object))
         unseen = cells[~cells.isin(known) & cells.notna()].unique().sort_values()
         if len(unseen) and not new_groups:
@@ -53,7 +54,7 @@ def _dims_looked_up(rewrite: Rewrite) -> dict[str, str]:
     columns = {column.value: column.name for column in row.covariates}
     named: dict[Variable, str | None] = {x: name for name, x in row.parameters.items()}
     named |= {x: container.name for x, container in row.containers.items()}
-    found = {}
+    found: dict[str, str] = {}
     for lookup in lookups(row):
         if (index := before_casts(lookup.index)) not in columns:
             continue

@@ -172,7 +172,8 @@ def _checked_information(outcomes: _Outcomes, densities: np.ndarray, now: np.nda
         with np.errstate(invalid="ignore"):  # A draw may round to where its density is infinite.
             masses = densities * (outcomes.counts / totals)[:, None]
         return _mutual_information(masses[np.isfinite(totals)])
-    masses = densities * np.reshape(outcomes.widths, (-1, 1))
+    assert outcomes.widths is not None
+    masses = densities * outcomes.widths[:, None]
     if not np.abs(masses.sum(axis=0) - now).sum() <= _TOLERANCE:
         return np.nan
     value = _mutual_information(masses)

@@ -106,7 +106,9 @@ def log_odds_parts(
         is_lone = dict.fromkeys(groups, False)
     factors = odds.of_factors([group for group in groups if is_lone[group]])
 
-    whole, parts, hidden = odds.without([]), {}, []
+    whole = odds.without([])
+    parts: dict[str, np.ndarray] = {}
+    hidden: list[_Unit] = []
     for group in groups:
         units = _units(row, group)
         if group in factors and factors[group].shape[-1] > 1:
@@ -117,10 +119,8 @@ def log_odds_parts(
         else:
             parts |= {unit.name: whole - odds.without([unit]) for unit in units}
             hidden += units
-    of_hidden = sum(parts[unit.name] for unit in hidden)
-    together = whole - odds.without(hidden) if len(hidden) > 1 else of_hidden
     if any(len(units := _units(row, group)) > 1 and units[0] in hidden for group in groups):
-        parts[INTERACTIONS] = together - of_hidden
+        parts[INTERACTIONS] = whole - odds.without(hidden) - sum(parts[x.name] for x in hidden)
     return {BASELINE: whole - sum(parts.values()), **parts}
 
 
@@ -135,7 +135,8 @@ class _Unit:
 
 def _measured(row: RowModel, group: frozenset[str]) -> list[str]:
     """The features and Potentials in a group. A Potential of the target's name is its prior."""
-    names = [x.name for x in [*row.features, *row.potentials] if x.name != row.target.name]
+    names = [site.name for site in row.features]
+    names += [term.name for term in row.potentials if term.name != row.target.name]
     return [name for name in dict.fromkeys(names) if name in group]
 
 

@@ -110,7 +110,9 @@ class _NewGroups:
         return rebuild([graph], self._memo, self._lengthen)[0]
 
     def _lengthen(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        base, *indices = inputs if isinstance(node.op, Gather) else [None]
+        if not isinstance(node.op, Gather):
+            return reapply(node, inputs)
+        base, *indices = inputs
         new = {a: self._new_codes(index, base.type.shape[a]) for a, index in enumerate(indices)}
         if not (axes := [axis for axis, codes in new.items() if codes.size]):
             return reapply(node, inputs)

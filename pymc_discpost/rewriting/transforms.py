@@ -192,11 +192,20 @@ def _rewritten(rewrite: Rewrite, weights: Values | None) -> pm.Model:
     rewrite = rewrite if weights is None else with_weights(rewrite, weights)
     analysis, table = rewrite.analysis, rewrite.table()
     screen_training(analysis.row, table, analysis.label_codes(table), analysis.target.class_names)
-    probe, where = Draws.at(analysis.row.probe), "at a random value of the parameters"
+    return assemble(rewrite.model, with_accurate_rule(rewrite))
+
+
+def with_accurate_rule(rewrite: Rewrite) -> Rewrite:
+    """The rewrite with the first rule of quadrature that is accurate for its rows."""
     integration, _ = accurate_joint(
-        analysis, table, rewrite.integration, probe, where, rewrite.weight
+        rewrite.analysis,
+        rewrite.table(),
+        rewrite.integration,
+        Draws.at(rewrite.analysis.row.probe),
+        "at a random value of the parameters",
+        weight=rewrite.weight,
     )
-    return assemble(rewrite.model, replace(rewrite, integration=integration))
+    return replace(rewrite, integration=integration)
 
 
 def with_weights(rewrite: Rewrite, weights: Values) -> Rewrite:

@@ -121,8 +121,13 @@ def counts_from_zero(labels: pd.Index) -> bool:
     return all(label == str(number) for number, label in enumerate(labels))
 
 
+def text_of(label: object) -> str:
+    """A label as a file holds it. pandas turns None into NaN as it pleases, so both read alike."""
+    return "nan" if label is None or label is pd.NA else str(label)
+
+
 def _as_text(labels: pd.Index) -> pd.Index:
-    return pd.Index([str(label) for label in labels], dtype=object)
+    return pd.Index(list(map(text_of, labels)), dtype=object)
 
 
 def rows_in_order(name: str, found: pd.Index, wanted: pd.Index, of: str) -> np.ndarray:

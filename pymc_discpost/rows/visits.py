@@ -67,7 +67,9 @@ def _as_the_model_counts(row: RowModel, index: RowArray, codes: np.ndarray) -> n
     def rows_of(numbers: np.ndarray) -> np.ndarray:
         values = numbers.reshape(-1, *index.value.type.shape).astype(index.value.dtype)
         table = Table(pd.RangeIndex(len(numbers)), {index.value: values})
-        return np.ravel(table.evaluate(row.observations[0].owner))
+        owners = table.evaluate(row.observations[0].owner)
+        assert owners is not None
+        return owners.ravel()
 
     numbers = codes - rows_of(np.zeros(1)).astype(int)
     if not np.array_equal(rows_of(numbers), codes):

@@ -1,7 +1,7 @@
-"""Keep the fit of a user's own model in a file, without pickle and without its rows.
+"""Fits in files, without pickle.
 
-A model and its trace go in. They come out again once the user's code has built the model anew,
-if it still gives the same numbers.
+`file_format` writes and checks any file. `fits` keeps the fit of a user's own model, which comes
+out again once their code has built the model anew; `classifiers` keeps a classifier whole.
 """
 
 from pymc_discpost.saving.fits import load, save

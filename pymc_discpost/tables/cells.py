@@ -4,6 +4,7 @@ import datetime
 import numbers
 import re
 import unicodedata
+from collections.abc import Mapping
 from decimal import Decimal
 
 import numpy as np
@@ -24,10 +25,20 @@ _READ_CSV_GAPS = {"NA", "N/A", "n/a", "#N/A", "NULL", "null", "None"}
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\0"))
 
 
-def fold(text: str) -> str:
-    """Remove the differences of case, spacing and Unicode form."""
+def tidy(text: str) -> str:
+    """Remove the differences of spacing and Unicode form."""
     text = unicodedata.normalize("NFKC", text).translate(_INVISIBLE).replace("\u2212", "-")
-    return " ".join(text.split()).casefold()
+    return " ".join(text.split())
+
+
+def fold(text: str) -> str:
+    """Remove the differences of case too."""
+    return tidy(text).casefold()
+
+
+def commonest(counts: Mapping[str, int]) -> str:
+    """The commonest spelling; of several, the shortest and then the first in the alphabet."""
+    return min(counts, key=lambda text: (-counts[text], len(text), text))
 
 
 def is_gap(value: object) -> bool:

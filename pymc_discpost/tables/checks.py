@@ -86,7 +86,7 @@ def check_training(
     if codes is not None and (labelled := ~np.isnan(codes)).any():
         known = codes[labelled].astype(np.intp)
         _check_classes(np.bincount(known), classes)
-        _check_gaps({n: np.isnan(cells)[labelled] for n, cells in columns.items()}, known, classes)
+        _check_gaps({n: gaps[labelled] for n, gaps in _unmarked(columns).items()}, known, classes)
 
 
 def check_new_rows(
@@ -126,8 +126,32 @@ def check_new_rows(
     _warn(
         lost,
         "A purely discriminative fit never learnt what such a gap implies, so every probability "
-        "may be shifted. Fit again without the column, or with generative_weight=0.1.",
+        "may be shifted. Fit again without the column, with generative_weight=0.1, or with hide= "
+        "on the rewrite.",
     )
+
+
+def check_marked_gaps(marks: Mapping[Key, np.ndarray], rates: Mapping[Key, float]) -> None:
+    """Warn of columns that a whole batch lacks, where a gap is evidence and `rates` were usual."""
+    _warn(
+        {
+            name: f"is missing in all {len(cells)} rows, but in {rates[name]:.0%} in training"
+            for name, cells in marks.items()
+            if len(cells) >= 10 and (cells == 1).all() and rates[name] ** len(cells) < _FALSE_ALARM
+        },
+        "Each gap counts as evidence of the class. If the values are merely unknown, list the "
+        "column in hide=.",
+    )
+
+
+def check_lone_classes(codes: np.ndarray, classes: np.ndarray) -> None:
+    """Warn of a class of one row among well-filled ones, which is often a garbled label."""
+    sizes = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(classes))
+    if (sizes == 1).any() and sizes.max() >= _FEWEST_VALUES:
+        warn_of_data(
+            f"Only one row has the label {classes[sizes == 1].tolist()[0]!r}, which makes it a "
+            "class of its own. If that is a slip, correct it."
+        )
 
 
 def check_spellings(names: Collection[str], where: str) -> None:
@@ -240,6 +264,14 @@ def _check_classes(sizes: np.ndarray, classes: Sequence | np.ndarray | None) -> 
         )
 
 
+def _unmarked(columns: Mapping[Key, np.ndarray]) -> dict[Key, np.ndarray]:
+    """The gaps of each column, unless another column marks them, and so models what they say."""
+    flags = [cells for cells in columns.values() if np.isin(cells, (0, 1)).all()]
+    marks = {(cells == level).tobytes() for cells in flags for level in (0, 1)}
+    gaps = {name: np.isnan(cells) for name, cells in columns.items()}
+    return {name: is_gap for name, is_gap in gaps.items() if is_gap.tobytes() not in marks}
+
+
 def _check_gaps(
     gaps: Mapping[Key, np.ndarray], codes: np.ndarray, classes: Sequence | np.ndarray | None
 ) -> None:
@@ -266,5 +298,6 @@ def _check_gaps(
     _warn(
         findings,
         "Gaps are taken to say nothing of the class. If new rows will lack it for the same "
-        "reason, add a column that marks the gaps; if the class caused them, drop the column.",
+        'reason, model them: pass gaps="auto" to the family, or observe a variable that marks '
+        "them. If the class caused them, drop the column.",
     )

@@ -1,6 +1,9 @@
 """What is learnt about one column, and how its later cells are read."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -10,10 +13,12 @@ from pymc_discpost.tables.cells import (
     GAP_MARKERS,
     PLAIN_NUMBER,
     centre_and_scale,
+    commonest,
     distinct_values,
     read_counts,
     read_numbers,
     spelling,
+    tidy,
 )
 from pymc_discpost.tables.checks import check_spellings, warn_of_data
 from pymc_discpost.tables.frames import Name, plain_name
@@ -30,21 +35,35 @@ class Column:
     Attributes
     ----------
     name : str or int
-    kind : {"number", "category", "count"}
+    kind : {"number", "category", "count", "gap"}
+        A "gap" column is not in the table. It marks where the column `source` is missing.
     centre, scale : float
         The mean and standard deviation of a number or a count.
     levels : tuple of str
         A category's levels, in lower case and in the order of their codes.
     shares : tuple of float
         Each level's share of the cells that were present.
+    spellings : tuple of str
+        Each level as the table most often spelt it.
+    is_ordered : bool
+        Whether the levels keep the order of an ordered Categorical.
     """
 
     name: Name
-    kind: Kind
+    kind: Kind | Literal["gap"]
     centre: float = 0.0
     scale: float = 1.0
     levels: tuple[str, ...] = ()
     shares: tuple[float, ...] = ()
+    # What earlier releases saved lacks these, and so finds the defaults.
+    spellings: tuple[str, ...] = field(default=(), compare=False)
+    is_ordered: bool = False
+    source: Name | None = None
+
+    @property
+    def level_names(self) -> tuple[str, ...]:
+        """The levels, for a person to read."""
+        return self.spellings or self.levels
 
     def read(self, cells: pd.Series) -> np.ndarray:
         """Return values, or a category's codes, as floats with NaN for gaps."""
@@ -65,6 +84,13 @@ class Column:
         return np.array([*found, np.nan])[index]
 
 
+def gap_column(source: Name, is_gap: np.ndarray) -> Column:
+    """The column that marks another's gaps."""
+    rate = float(is_gap.mean())
+    levels = ("seen", "missing")
+    return Column(f"{source} (gap)", "gap", levels=levels, shares=(1 - rate, rate), source=source)
+
+
 def learn_column(cells: pd.Series, kind: Kind | None) -> Column | str:
     """Return the column's statistics, or the reason to drop it: "empty" or "constant"."""
     name, found = plain_name(cells.name), kind or infer_kind(cells)
@@ -79,15 +105,17 @@ def learn_column(cells: pd.Series, kind: Kind | None) -> Column | str:
 
 def _learn_category(name: Name, cells: pd.Series, *, declared: bool) -> Column | str:
     index, values = distinct_values(cells)
-    rows: dict[str, int] = {}
+    written: dict[str, Counter[str]] = defaultdict(Counter)
     for value, count in zip(values, np.bincount(index[index >= 0]), strict=True):
-        level = spelling(value)
-        if declared or level not in GAP_MARKERS:
-            rows[level] = rows.get(level, 0) + int(count)
-    if len(rows) == 1 and len(spellings := sorted({str(value).strip() for value in values})) > 1:
+        if (level := spelling(value)) not in GAP_MARKERS or declared:
+            written[level][tidy(value) if isinstance(value, str) else level] += int(count)
+    rows = {level: forms.total() for level, forms in written.items()}
+    merged = [forms for forms in written.values() if len(forms) > 1]
+    if cased := next((x for x in merged if len(rows) == 1 or _case_may_matter(x)), None):
         warn_of_data(
-            f"Column {name!r} is dropped as constant, because {spellings} are read as one "
-            "category. If they differ, rename them so that more than letter case separates them."
+            f"Column {name!r} holds {sorted(cased)}, which are read as one category"
+            f"{', so it is dropped as constant' * (len(rows) == 1)}. If they differ, rename them "
+            "so that more than letter case separates them."
         )
     if len(rows) < 2:
         return "constant" if rows else "empty"
@@ -98,8 +126,26 @@ def _learn_category(name: Name, cells: pd.Series, *, declared: bool) -> Column |
         )
     check_spellings(rows, f"column {name!r}")
     levels = sorted(rows, key=_numbers_then_text)
-    shares = tuple(rows[level] / sum(rows.values()) for level in levels)
-    return Column(name, "category", levels=tuple(levels), shares=shares)
+    is_ordered = isinstance(cells.dtype, pd.CategoricalDtype) and bool(cells.dtype.ordered)
+    if is_ordered:
+        levels = [x for x in dict.fromkeys(map(spelling, cells.dtype.categories)) if x in rows]
+    return Column(
+        name,
+        "category",
+        levels=tuple(levels),
+        shares=tuple(rows[level] / sum(rows.values()) for level in levels),
+        spellings=tuple(commonest(written[level]) for level in levels),
+        is_ordered=is_ordered,
+    )
+
+
+def _case_may_matter(forms: Collection[str]) -> bool:
+    """A word is the same in any usual case, but a code such as "Aa" or "mM" need not be."""
+    word = min(forms).casefold()
+    if len(set(map(str.casefold, forms))) == len(forms):
+        return False
+    is_word = len(set(word)) > 2 or word in ("no", "y", "n")
+    return not (is_word and set(forms) <= {word, word.upper(), word.title(), word.capitalize()})
 
 
 def _numbers_then_text(level: str) -> tuple[float, str]:

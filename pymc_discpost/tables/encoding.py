@@ -1,19 +1,22 @@
 """From a raw table to the arrays that a model observes."""
 
 import re
+import warnings
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Self, get_args
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, Self, get_args
 
 import numpy as np
 import pandas as pd
 
-from pymc_discpost.errors import DataError
-from pymc_discpost.tables.columns import Column, learn_column
+from pymc_discpost.errors import DataError, DataWarning, ModelError
+from pymc_discpost.tables.columns import Column, gap_column, learn_column
 from pymc_discpost.tables.frames import Name, RawTable, as_frame, plain_name, select
 from pymc_discpost.tables.kinds import Kind
 
-_BLOCK_KINDS = {"x": "number", "x_category": "category", "x_count": "count"}
+_BLOCK_KINDS = {"x": "number", "x_category": "category", "x_count": "count", "x_gap": "gap"}
+_TUPLES = {"levels", "shares", "spellings"}
+Gaps = Literal["auto", "random"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class TableEncoding:
     dropped: dict[Name, str]
 
     @classmethod
-    def learn(cls, table: RawTable, *, kinds: Mapping | None = None) -> Self:
+    def learn(cls, table: RawTable, *, kinds: Mapping | None = None, gaps: Gaps = "random") -> Self:
         """Learn each column's kind, levels and scale.
 
         Parameters
@@ -58,6 +61,9 @@ class TableEncoding:
             Maps column names, or an array's positions, to "number", "category" or "count".
             Otherwise text, booleans and the ``category`` dtype are categories, and the rest,
             integers included, are numbers.
+        gaps : {"random", "auto"}
+            With "auto", each column that has gaps gets a second one, such as "age (gap)", that
+            marks them, so that a model can learn what a gap says.
 
         Returns
         -------
@@ -84,10 +90,23 @@ class TableEncoding:
                 f"{len(frame)} sample(s). Pass at least one column that varies."
             )
         dropped = {name: item for name, item in learnt.items() if isinstance(item, str)}
-        return cls(tuple(learnt), columns, dropped)
+        return cls(tuple(learnt), columns, dropped).with_gaps(gaps, frame)
+
+    def with_gaps(self, gaps: Gaps, table: RawTable) -> Self:
+        """The encoding that, for "auto", also marks the gaps of each column that has any here."""
+        if gaps not in get_args(Gaps):
+            raise ModelError(f"gaps is {gaps!r}; use one of {get_args(Gaps)}.")
+        if gaps == "random":
+            return self
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # Encoding says it.
+            missing = {name: np.isnan(values) for name, values in self._read(table).items()}
+        marks = [gap_column(name, is_gap) for name, is_gap in missing.items() if is_gap.any()]
+        if taken := [mark.name for mark in marks if mark.name in self.names]:
+            raise DataError(f"The name {taken[0]!r} is needed to mark gaps. Rename that column.")
+        return replace(self, columns=(*self.columns, *marks))
 
     @property
-    def kinds(self) -> dict[Name, Kind]:
+    def kinds(self) -> dict[Name, str]:
         """The kind of each column in use."""
         return {column.name: column.kind for column in self.columns}
 
@@ -117,17 +136,18 @@ class TableEncoding:
         values = dict(zip(self.kinds, matrix.T, strict=True))
         for column in self.blocks.get("x_category", ()):
             codes = np.nan_to_num(values[column.name], nan=-1).astype(int)
-            values[column.name] = pd.Categorical.from_codes(codes, list(column.levels))
-        frame = pd.DataFrame(values)
-        frame.attrs["kinds"] = self.kinds
+            values[column.name] = pd.Categorical.from_codes(codes, column.levels, column.is_ordered)
+        kinds = {name: kind for name, kind in self.kinds.items() if kind != "gap"}
+        frame = pd.DataFrame({name: values[name] for name in kinds})
+        frame.attrs["kinds"] = kinds
         return frame
 
     def encode(self, table: RawTable) -> dict[str, np.ndarray]:
         """Return the data for ``predict_proba``, as float arrays with NaN for gaps.
 
-        "x" holds the numbers on their own scale, "x_category" the categories' codes and
-        "x_count" the counts; a block without columns is left out. A category that was not seen
-        in training counts as a gap, with a warning.
+        "x" holds the numbers on their own scale, "x_category" the categories' codes,
+        "x_count" the counts, and "x_gap" the marks of gaps; a block without columns is left out.
+        A category that was not seen in training counts as a gap, with a warning.
         """
         return self.split(self.to_matrix(table))
 
@@ -149,7 +169,7 @@ class TableEncoding:
         parts = []
         for column in self.columns:
             cells = values[column.name][:, None]
-            if column.kind == "category":
+            if column.levels:
                 indicators = cells == np.arange(len(column.levels))
                 parts.append(np.where(np.isnan(cells), column.shares, indicators))
             else:
@@ -161,7 +181,7 @@ class TableEncoding:
         return {
             "names": list(self.names),
             "columns": [
-                asdict(column) | {"levels": list(column.levels), "shares": list(column.shares)}
+                asdict(column) | {name: list(getattr(column, name)) for name in _TUPLES}
                 for column in self.columns
             ],
             # As pairs, because JSON would turn an integer key into text.
@@ -173,7 +193,7 @@ class TableEncoding:
         """Rebuild an encoding from the result of :meth:`to_dict`."""
         try:
             columns = tuple(
-                Column(**item | {"levels": tuple(item["levels"]), "shares": tuple(item["shares"])})
+                Column(**item | {name: tuple(item[name]) for name in _TUPLES & item.keys()})
                 for item in saved["columns"]
             )
             return cls(tuple(saved["names"]), columns, dict(saved["dropped"]))
@@ -183,8 +203,13 @@ class TableEncoding:
             ) from error
 
     def _read(self, table: RawTable) -> dict[Name, np.ndarray]:
-        cells = select(table, self.names, list(self.kinds))
-        return {column.name: column.read(cells[column.name]) for column in self.columns}
+        given = [column for column in self.columns if column.source is None]
+        cells = select(table, self.names, [column.name for column in given])
+        values = {column.name: column.read(cells[column.name]) for column in given}
+        return {
+            x.name: values[x.name] if x.source is None else np.isnan(values[x.source]).astype(float)
+            for x in self.columns
+        }
 
 
 def _checked_kinds(kinds: Mapping, frame: pd.DataFrame) -> dict[Name, Kind]:

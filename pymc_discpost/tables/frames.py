@@ -44,6 +44,13 @@ def row_names(table: RawTable) -> pd.Index | None:
     return table.index if isinstance(table, pd.DataFrame) else None
 
 
+def has_names(table: RawTable) -> bool:
+    """Tell whether the columns are named by text, as scikit-learn's feature names are."""
+    if sparse.issparse(table) or (isinstance(table, np.ndarray) and not table.dtype.names):
+        return False
+    return all(isinstance(name, str) for name in _construct(table).columns)
+
+
 def in_order_of(table: RawTable, values: ArrayLike, what: str) -> ArrayLike:
     """Match one value for each row to the table's rows: by index, where both have one."""
     rows = row_names(table)

@@ -88,9 +88,15 @@ def _refuse_numbers_as_text(name: object, values: list, texts: list[str], rows: 
 
 def _is_graded(texts: list[str], plain: np.ndarray, rows: np.ndarray) -> bool:
     """Whether these are a few much-used grades, such as 0, 1, 2 and "3+", or 2, 4 and "more"."""
-    return len(texts) <= min(_MOST_LEVELS_WITH_UNITS, rows.sum() / 3) and all(
-        text.isdigit() if is_plain else _GRADE.fullmatch(text) and text not in GAP_MARKERS
-        for text, is_plain in zip(texts, plain, strict=True)
+    # Numbers that mostly occur once are measurements, however many cells say "<5".
+    are_few = len(texts) <= min(_MOST_LEVELS_WITH_UNITS, rows.sum() / 3)
+    return (
+        are_few
+        and rows[plain].sum() >= 2 * plain.sum()
+        and all(
+            text.isdigit() if is_plain else _GRADE.fullmatch(text) and text not in GAP_MARKERS
+            for text, is_plain in zip(texts, plain, strict=True)
+        )
     )
 
 

@@ -1,6 +1,7 @@
 """From labels of any type to class codes."""
 
 import numbers
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.tables.cells import distinct_values, fold
+from pymc_discpost.tables.cells import commonest, distinct_values, fold, tidy
 from pymc_discpost.tables.checks import check_spellings, warn_of_data
 
 MOST_CLASSES = 1000
@@ -41,7 +42,7 @@ def encode_labels(labels: ArrayLike | Labels) -> Labels:
     ------
     DataError
         For fractional numbers, a single class, text mixed with numbers, and names that differ
-        only in case or spacing.
+        only in letter case. Those that differ only in spacing or Unicode form are merged.
 
     Examples
     --------
@@ -59,6 +60,7 @@ def encode_labels(labels: ArrayLike | Labels) -> Labels:
             "unknown label; if it is a class, give it a name."
         )
         index, values = distinct_values(series.mask(series.isin(marks)))
+    index, values = _merge_spellings(index, values)
     _check_names(values)
     names = np.array(values)
     order = np.argsort(names)
@@ -69,6 +71,21 @@ def is_labelled(labels: ArrayLike) -> np.ndarray:
     """Tell which rows have a label."""
     index, values = distinct_values(_as_series(labels))
     return np.array([*(not _is_unknown(value) for value in values), False])[index]
+
+
+def label_key(label: object) -> object:
+    """What the spellings of one class have in common."""
+    return tidy(label) if isinstance(label, str) else label
+
+
+def _merge_spellings(index: np.ndarray, values: list) -> tuple[np.ndarray, list]:
+    """Each class takes the name by which it most often goes."""
+    forms: dict[object, dict] = defaultdict(dict)
+    for value, count in zip(values, np.bincount(index[index >= 0]), strict=True):
+        forms[label_key(value)][value] = count
+    names = [commonest(x) if len(x) > 1 else next(iter(x)) for x in forms.values()]
+    position = {key: place for place, key in enumerate(forms)}
+    return np.array([*(position[label_key(value)] for value in values), -1])[index], names
 
 
 def _is_unknown(label: object) -> bool:

@@ -91,7 +91,7 @@ def test_the_contributions_add_up_to_the_log_odds(table):
 
 
 def test_a_contribution_is_what_the_feature_adds_on_its_own(table, monkeypatch):
-    monkeypatch.delattr("pymc_discpost.estimator.scoring.Scorer.alone")  # Its factors must do.
+    monkeypatch.delattr("pymc_discpost.families.scorer.Scorer.alone")  # Its factors must do.
     X, y = table
     classifier, rows = fitted(X, y), X[2:6]
     alone = pd.concat(
@@ -140,7 +140,7 @@ def test_stacking_follows_the_fit_that_predicts_best(monkeypatch):
     monkeypatch.setattr(
         stacking, "loo", lambda p: dict.fromkeys(["loo_i", "elpd_i"], np.log([p] * 200))
     )
-    assert stacking.stacking_shares([(0.5,), (0.5,), (0.9,)])[2] > 0.9
+    assert stacking.stacking_weights([(0.5,), (0.5,), (0.9,)])[2] > 0.9
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_its_draws_suit_the_family_of_the_same_table(table):
 @pytest.mark.parametrize("family", ["naive_bayes", "logistic_regression"])
 def test_odds_ratios_are_in_the_tables_units(table, family):
     classifier = fitted(*table, family)
-    ratios = classifier.odds_ratios(between=("ill", "well"), probability=0.8)
+    ratios = classifier.odds_ratios(between=("ill", "well"), level=0.8)
     level, rival = ratios.loc["colour"].index[0].split(" against ")
     row = {"age": 40, "colour": rival, "smokes": True, "weight": 90}
     rows = [row, row | {"age": 41}, row | {"colour": level}]

@@ -104,7 +104,7 @@ def test_completions_follow_the_gaussian_mixture(rng):
 
 
 def test_draws_intervals_and_means_agree(fit, new_rows):
-    draws, table = fit.predict_draws(new_rows), fit.predict_interval(new_rows, probability=0.8)
+    draws, table = fit.predict_draws(new_rows), fit.predict_interval(new_rows, level=0.8)
     assert list(draws["row"].values) == list(table.index) == list(new_rows.index)
     np.testing.assert_allclose(draws.mean(["chain", "draw"]), fit.predict_proba(new_rows))
     ends = np.quantile(draws.sel({"class": "yes"}), [0.1, 0.9], axis=(0, 1)).T

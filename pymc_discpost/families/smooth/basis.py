@@ -13,8 +13,8 @@ import xarray as xr
 from pymc_discpost.tables.cells import centre_and_scale
 from pymc_discpost.tables.columns import Column
 
-# The kinds of term. A category's levels are its lines.
-LINE, CURVE, VALUE = range(3)
+# The kinds of term, by their place in the prior's "tau". A category's levels are its lines.
+LINE, CURVE, VALUE, GAP = 0, 1, 2, 5
 # Past this many standard deviations, a line grows as the logarithm does.
 STRAIGHT_UNTIL = 3.0
 _KNOTS = 24
@@ -118,6 +118,18 @@ class CategoryBasis:
         return scipy.sparse.eye_array(len(self.shares), format="csr")
 
 
+class GapBasis(CategoryBasis):
+    """The terms of a column that marks another's gaps, whose effects have a scale to themselves."""
+
+    @property
+    def kinds(self) -> np.ndarray:
+        return np.full(len(self.shares), GAP)
+
+
+def _basis_type(column: Column) -> type[NumberBasis | CategoryBasis]:
+    return {"category": CategoryBasis, "gap": GapBasis}.get(column.kind, NumberBasis)
+
+
 @dataclass(frozen=True)
 class Basis:
     """The terms of all the columns of a matrix of cells, side by side."""
@@ -129,7 +141,7 @@ class Basis:
         """Learn from the training cells, without their labels. A count is taken as a number."""
         return cls(
             tuple(
-                (CategoryBasis if column.levels else NumberBasis).learn(column, x[~np.isnan(x)])
+                _basis_type(column).learn(column, x[~np.isnan(x)])
                 for column, x in zip(columns, cells.T, strict=True)
             )
         )
@@ -191,8 +203,8 @@ class Basis:
             return taken.reshape(shape)
 
         def read(column: Column, knots: int, terms: int) -> NumberBasis | CategoryBasis:
-            if column.levels:
-                return CategoryBasis(take("shares", knots), take("offsets", knots))
+            if issubclass(kind := _basis_type(column), CategoryBasis):
+                return kind(take("shares", knots), take("offsets", knots))
             return NumberBasis(
                 float(take("centre")),
                 float(take("scale")),

@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 import scipy.linalg
 from scipy.special import softmax
-from sklearn.utils.extmath import randomized_svd
 
 # Each of `SETS` runs of draws is averaged over its own `PER_SET` completions.
 SETS, PER_SET = 4, 32
@@ -36,6 +35,8 @@ class GapModel:
         cls, terms: np.ndarray, is_line: np.ndarray, codes: np.ndarray, weights: np.ndarray
     ) -> Self:
         """Estimate it with shrinkage from the labelled rows' `terms`, which it overwrites."""
+        from sklearn.utils.extmath import randomized_svd
+
         rows, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
         membership = (np.arange(codes.max() + 1)[:, None] == codes) * weights
         shares, centre = membership.sum(axis=1), weights @ terms

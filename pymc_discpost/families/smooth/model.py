@@ -21,6 +21,7 @@ from pymc_discpost.families.smooth.basis import (
 )
 from pymc_discpost.families.smooth.prior import COMPONENTS, SmoothPrior
 from pymc_discpost.tables import RawTable, TableEncoding
+from pymc_discpost.tables.encoding import Gaps
 
 
 def smooth_mixtures(
@@ -28,6 +29,7 @@ def smooth_mixtures(
     labels: ArrayLike,
     *,
     kinds: Mapping | None = None,
+    gaps: Gaps = "random",
     components: int = COMPONENTS,
     effect_scale: float = 1.0,
 ) -> pm.Model:
@@ -49,6 +51,9 @@ def smooth_mixtures(
         A gap marks an unlabelled row.
     kinds : dict, optional
         As in :meth:`TableEncoding.learn`. A count is modelled as a number.
+    gaps : {"random", "auto"}
+        With "auto", whether a cell is missing is evidence too, in each column that has gaps. Pass
+        the same to :meth:`TableEncoding.learn`.
     components : int, default 4
         With one, the log-odds are a sum of smooth functions of the columns.
     effect_scale : float, default 1
@@ -66,7 +71,7 @@ def smooth_mixtures(
     >>> smooth_mixtures(table, ["well", "well", "well", "ill"]).free_RVs
     [tau, sparsity, relevance, curviness, intercept, effect, z]
     """
-    encoding = TableEncoding.learn(features, kinds=kinds)
+    encoding = TableEncoding.learn(features, kinds=kinds, gaps=gaps)
     cells = encoding.to_matrix(features)
     coords, codes = read_labels(features, labels, len(cells))
     basis = Basis.learn(encoding.columns, cells)
@@ -79,7 +84,9 @@ def smooth_mixtures(
     with pm.Model(coords=coords | prior.coords(encoding.columns)) as model:
         intercepts, weights = _intercepts_and_weights(prior)
         tilts = {
-            block: (_Levels if block == "x_category" else _Numbers)(basis, columns, weights)
+            block: (_Levels if block in ("x_category", "x_gap") else _Numbers)(
+                basis, columns, weights
+            )
             for block, columns in blocks.items()
         }
         # The prior is on a complete row's intercept, so the shares take up the normalisers.
@@ -128,7 +135,7 @@ class _Levels:
         self.log_z = pt.logsumexp(padded + _padded(log_q, -np.inf), axis=-1) - offset
 
     def observe(self, name: str, group: TensorVariable, codes: np.ndarray) -> None:
-        observe_categories(self.logits, group, self.sizes, codes)
+        observe_categories(name, self.logits, group, self.sizes, codes)
 
 
 class _Numbers:

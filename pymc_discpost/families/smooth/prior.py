@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from pymc_discpost.families._inputs import require_positive, require_whole
-from pymc_discpost.families.smooth.basis import LINE, Basis
+from pymc_discpost.families.smooth.basis import GAP, LINE, Basis, GapBasis
 from pymc_discpost.tables.columns import Column
 
 COMPONENTS = 4
@@ -20,6 +20,7 @@ _LOG_TAU = {
     "value": (-2.5, 1.0),
     "component": (-0.7, 0.7),
     "interaction": (-2.0, 1.0),
+    "gap": (-2.4, 1.5),
 }
 # The more columns there are, the less each is expected to say: tau falls as this power of them.
 _CROWDING = 0.3
@@ -60,8 +61,9 @@ class SmoothPrior:
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         """In the order of the flat vector."""
-        mean, sd = np.array(list(_LOG_TAU.values())).T
-        mean += np.log(self.effect_scale) - _CROWDING * np.log(len(self.basis.columns) / 10)
+        mean, sd = np.array([_LOG_TAU[kind] for kind in self._effect_kinds]).T
+        n_columns = sum(not isinstance(column, GapBasis) for column in self.basis.columns)
+        mean += np.log(self.effect_scale) - _CROWDING * np.log(n_columns / 10)
         return {
             "tau": Parameter(("effect_kind",), mean, sd, is_positive=True),
             "sparsity": Parameter((), *_LOG_SPARSITY, is_positive=True),
@@ -76,7 +78,7 @@ class SmoothPrior:
         between = [f"class {k}" for k in range(1, self.classes)]
         within = [f"component {m}" for m in range(1, self.components)]
         return {
-            "effect_kind": list(_LOG_TAU),
+            "effect_kind": self._effect_kinds,
             "column": [str(column.name) for column in columns],
             "contrast": between + within + [f"{k} x {m}" for k in between for m in within],
             "term": self.basis.term_names(columns),
@@ -96,7 +98,7 @@ class SmoothPrior:
     @cached_property
     def bends(self) -> np.ndarray:
         """1 for the kinds of effect that a column's "curviness" scales, as a column vector."""
-        return np.isin(list(_LOG_TAU), ["curve", "value"])[:, None].astype(float)
+        return np.isin(self._effect_kinds, ["curve", "value"])[:, None].astype(float)
 
     @cached_property
     def scale_index(self) -> np.ndarray:
@@ -109,6 +111,10 @@ class SmoothPrior:
         """The constant factor in each effect's scale."""
         is_bend = (self._rows[:, None] > 0) & (self.basis.kinds != LINE)
         return np.where(is_bend, _BENDS_IN_COMPONENTS, 1.0)
+
+    @cached_property
+    def _effect_kinds(self) -> list[str]:
+        return [kind for kind in _LOG_TAU if kind != "gap" or GAP in self.basis.kinds]
 
     @cached_property
     def _rows(self) -> np.ndarray:
