@@ -22,10 +22,10 @@ def name_axes(
     sources: Mapping[Variable, Variable],
 ) -> dict[Variable, tuple[Axis, ...]]:
     """The axes of each placeholder of `data`. `sources` are the graphs that some observe."""
-    own = {x: axes_in(model, x.name, x.ndim) for x in data}
+    declared = {x: axes_in(model, x.name, x.ndim) for x in data}
     of_parameters = {x: axes_in(model, x.name, x.ndim) for x in parameters}
-    if not any(axis.dim for axes in (own | of_parameters).values() for axis in axes):
-        return own
+    if not any(axis.dim for axes in (declared | of_parameters).values() for axis in axes):
+        return declared
     lined_up = _lined_up([*graphs, *sources.values()])
     for value, source in sources.items():
         for axis in range(value.ndim):
@@ -33,17 +33,17 @@ def name_axes(
 
     def borrowed(value: Variable, position: int) -> Axis:
         others = lined_up.subset((value, position)) if (value, position) in lined_up else ()
-        for donors in (own, of_parameters):
+        for donors in (declared, of_parameters):
             axes = [
                 donors[x][a] for x, a in others if x in donors and donors[x][a].labels is not None
             ]
             if axes and all(axis.labels.equals(axes[0].labels) for axis in axes):
-                return replace(min(axes, key=lambda x: str(x.dim)), inferred=donors is not own)
+                return replace(min(axes, key=lambda x: str(x.dim)), inferred=donors is not declared)
         return Axis()
 
     return {
         value: tuple(axis if axis.dim else borrowed(value, a) for a, axis in enumerate(axes))
-        for value, axes in own.items()
+        for value, axes in declared.items()
     }
 
 

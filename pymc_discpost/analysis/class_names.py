@@ -24,8 +24,8 @@ def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
         if values is not None and len(values) == len(classes)
     }
     for candidates in (
-        _indexed_dims(model, row, classes, own_term=True),
-        _indexed_dims(model, row, classes, own_term=False),
+        _indexed_dims(model, row, classes, target_only=True),
+        _indexed_dims(model, row, classes, target_only=False),
         [CLASS_DIM],
     ):
         names = {fitting[dim] for dim in candidates if dim in fitting}
@@ -34,9 +34,11 @@ def class_names(model: pm.Model, row: RowModel, classes: range) -> tuple:
     return tuple(classes)
 
 
-def _indexed_dims(model: pm.Model, row: RowModel, classes: range, own_term: bool) -> Iterator[str]:
+def _indexed_dims(
+    model: pm.Model, row: RowModel, classes: range, *, target_only: bool
+) -> Iterator[str]:
     value = row.target.value
-    for node in toposort([row.target.logp] if own_term else [term.graph for term in row.terms]):
+    for node in toposort([row.target.logp] if target_only else [term.graph for term in row.terms]):
         if not isinstance(node.op, Gather):
             continue
         base, *indices = node.inputs

@@ -14,7 +14,7 @@ from pymc_discpost.analysis.long_data import ObservationSet, as_observation_inde
 from pymc_discpost.analysis.normalise import Normaliser
 from pymc_discpost.analysis.probe import probe_point
 from pymc_discpost.analysis.slicer import RowsIndexed, RowSlicer, RowsMixed
-from pymc_discpost.analysis.terms import log_density, summands, with_own_totals
+from pymc_discpost.analysis.terms import log_density, summands, with_row_totals
 from pymc_discpost.analysis.variables import ModelParts, ModelVariable
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import origins
@@ -37,7 +37,10 @@ class Piece:
 
 
 class Discovery:
-    """The state of the search; when built, the slicers know every axis of rows or of observations.
+    """Follows the target's axis through the model, to all that has an entry for each row.
+
+    The search runs on construction. Afterwards each of the `slicers` knows which inputs lie along
+    its rows or observations, and can cut any density down to one of them.
 
     Attributes
     ----------
@@ -53,10 +56,12 @@ class Discovery:
     def __init__(
         self, model: pm.Model, parts: ModelParts, target: str, latents: Collection[str] | None
     ) -> None:
-        self.parts, self.target, self._dims = parts, target, model.named_vars_to_dims
+        self.parts = parts
+        self.target = target
+        self._dims = model.named_vars_to_dims
         self.probe = probe_point(parts, target)
         self.n = len(next(self.probe[v.placeholder] for v in parts.variables if v.name == target))
-        self.normalise = Normaliser(model.check_bounds, self.n)
+        self.normalise = Normaliser(check_bounds=model.check_bounds, n_rows=self.n)
         for length in parts.dim_lengths:
             self.normalise.freeze(length, length.get_value())
         self.containers = {
@@ -70,9 +75,10 @@ class Discovery:
         self.normalise.facts.transforms.update(
             (self.values[v.name], v.transform) for v in parts.variables
         )
-        placeholders, evaluate = {v.placeholder for v in parts.variables}, Interpreter(self.probe)
+        placeholders = {v.placeholder for v in parts.variables}
+        evaluate = Interpreter(self.probe)
         self.variables = {
-            v.name: with_own_totals(v, evaluate, placeholders) for v in parts.variables
+            v.name: with_row_totals(v, evaluate, placeholders) for v in parts.variables
         }
         self._removable = {
             self.values[v.name]
@@ -115,7 +121,9 @@ class Discovery:
         """The observations that an input follows, if any, and its axis of those or of rows."""
         pairs = zip([None, *self.observation_sets], self.slicers, strict=True)
         places = [
-            (observations, own.inputs[value]) for observations, own in pairs if value in own.inputs
+            (observations, slicer.inputs[value])
+            for observations, slicer in pairs
+            if value in slicer.inputs
         ]
         if len(places) > 1:
             raise coupled(str(value.name), "it is tied to the rows in two ways")
@@ -155,7 +163,8 @@ class Discovery:
         return self.written[variable.name]
 
     def _trace_variable(self, variable: ModelVariable) -> None:
-        name, value = variable.name, self.values[variable.name]
+        name = variable.name
+        value = self.values[variable.name]
         if value not in self.per_row and not self._reads_rows(variable.rv):
             return
         if not self._trace(name, self._written(variable)):
@@ -174,7 +183,8 @@ class Discovery:
             slicer.inputs[value] = value.type.shape.index(slicer.n)
 
     def _trace(self, name: str, written: TensorVariable) -> bool:
-        term, per_row = self.normalise(written), self.per_row
+        term = self.normalise(written)
+        per_row = self.per_row
         if not used([term], per_row):  # It reads only their shapes.
             return False
         self.pieces[name] = []
@@ -222,8 +232,10 @@ class Discovery:
 
     def _place_by_length(self, variable: ModelVariable) -> bool:
         """Give rows or observations to a variable that the class does not reach, if it has them."""
-        name, value = variable.name, self.values[variable.name]
-        shape, dims = value.type.shape, list(self._dims.get(name) or ())
+        name = variable.name
+        value = self.values[variable.name]
+        shape = value.type.shape
+        dims = list(self._dims.get(name) or ())
         slicers = [
             observations.slicer for observations in self._observations_read_by(variable)
         ] or self.slicers
@@ -234,13 +246,13 @@ class Discovery:
         for slicer in slicers:
             sizes = {other.type.shape[axis] for other, axis in slicer.inputs.items()}
             for axis in (axis for axis, n in enumerate(shape) if n in sizes):
-                if dims and dims[axis] is not None and (own := self._dims_along(slicer)):
+                if dims and dims[axis] is not None and (row_dims := self._dims_along(slicer)):
                     if len(shape) > 1 and axis > 0:
                         continue
                     raise ModelError(
                         f'"{name}" is as long as the rows, but lies along "{dims[axis]}" and not '
-                        f'"{own.pop()}". If it is a feature, give it the rows\' dim. If it is side '
-                        "data, write it as a pm.Potential of a summary, such as its mean."
+                        f'"{row_dims.pop()}". If it is a feature, give it the rows\' dim. If it is '
+                        "side data, write it as a pm.Potential of a summary, such as its mean."
                     )
                 slicer.inputs[value] = axis
                 return True
@@ -266,7 +278,9 @@ class Discovery:
         for node in toposort([] if known else [term]):
             for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
                 sources = origins(node.inputs[0], axis)
-                is_of_rows = any(self.slicer.inputs.get(x) == own for x, own in sources)
+                is_of_rows = any(
+                    self.slicer.inputs.get(x) == source_axis for x, source_axis in sources
+                )
                 if is_of_rows and (observations := self._add_observations(index)):
                     return [observations]
         return known

@@ -83,8 +83,8 @@ def _follows_labels(cells: np.ndarray, labels: np.ndarray) -> bool:
     for values in by_class.T[determined]:
         if np.array_equal(values, classes):
             return True
-        shares = (values[:, None] == values) @ counts / counts.sum()
-        if np.prod(shares ** (counts - 1.0)) * cells.shape[1] < _LUCK:
+        frequencies = (values[:, None] == values) @ counts / counts.sum()
+        if np.prod(frequencies ** (counts - 1.0)) * cells.shape[1] < _LUCK:
             return True
     # As a whole, the columns may be a one-hot code even where no single one is surprising.
     return len(labels) > len(classes) and determined.sum() >= len(classes) and determined.all()

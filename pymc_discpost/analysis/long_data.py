@@ -1,8 +1,9 @@
 """Long data: measurements that an index ties to the rows, as in ``mu[c[subject]]``.
 
-Such a graph is cut at each lookup by that index. What is left has the observations as its rows, and
-is sliced to one observation as any other is to one row. Each cut is then mended with the one-row
-form of what was looked up.
+To get the density of one observation, each lookup such as ``c[subject]`` is replaced by a
+placeholder with an entry for each observation. The graph is sliced to one observation, as others
+are to one row. Then each placeholder gives way to the one-row graph of what was looked up, here
+``c``.
 """
 
 from collections.abc import Collection, Hashable, Sequence
@@ -30,14 +31,10 @@ def as_observation_index(
         return None
     while index.ndim > 1 and index.owner and isinstance(index.owner.op, DimShuffle):
         index = index.owner.inputs[0]
-    if isinstance(index, Constant):
-        return (
-            None
-            if index.data.size < 2
-            else index
-            if index.ndim == 1
-            else constant(index.data.ravel())
-        )
+    if isinstance(index, Constant) and index.data.size < 2:
+        return None
+    if isinstance(index, Constant) and index.ndim > 1:
+        return constant(index.data.ravel())
     return index if index.ndim == 1 else None
 
 
@@ -51,8 +48,12 @@ class ObservationSet:
         normalise: Normaliser,
         random: Collection[Variable],
     ) -> None:
-        self.index, self.rows, self._normalise, self._random = index, rows, normalise, random
-        self.owners, self._key = normalise.evaluate(index), self._key_of(index)
+        self.index = index
+        self.rows = rows
+        self._normalise = normalise
+        self._random = random
+        self.owners = normalise.evaluate(index)
+        self._key = self._key_of(index)
         self._sources = set(random)
         self.slicer = RowSlicer(len(self.owners), normalise.evaluate, self._sources)
         self._links: dict[Variable, tuple[TensorVariable, int]] = {}
@@ -88,9 +89,9 @@ class ObservationSet:
         [result] = rebuild([graph], self._cuts, self._cut_node)
         for link in set(free_inputs([result])) & set(self._links):
             base, axis = self._links[link]
-            if (own := self.rows.trace(base)) is None:
+            if (traced := self.rows.trace(base)) is None:
                 self.rows.align(base, axis)
-            elif own != axis:
+            elif traced != axis:
                 raise RowsMixed(ROW_INDEXING)
         if reads(result, set(self.rows.inputs) & set(self._random)):
             raise RowsMixed("reading both a row's own values and those that an index picks")
@@ -99,10 +100,12 @@ class ObservationSet:
     def _cut_node(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
         if (position := self._position(node)) is None:
             return reapply(node, inputs)
-        base, evaluate = node.inputs[0], self._normalise.evaluate
+        base = node.inputs[0]
+        evaluate = self._normalise.evaluate
         value = np.take(evaluate(base), self.owners, position)
         link = pt.tensor(dtype=base.dtype, shape=value.shape)
-        evaluate.values[link], self._links[link] = value, (base, position)
+        evaluate.values[link] = value
+        self._links[link] = (base, position)
         self._sources.add(link)
         self.slicer.inputs[link] = position
         indices = inputs[1:]

@@ -27,7 +27,13 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.reindexing import design_as_lookup, some_observations
 from pymc_discpost.analysis.unroll import unrolled
-from pymc_discpost.compat.graphs import IndexingOp, ScatterOp, index_tuple, working_axis
+from pymc_discpost.compat.graphs import (
+    IndexingOp,
+    ScatterOp,
+    index_tuple,
+    is_logsumexp,
+    working_axis,
+)
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph import stability
 from pymc_discpost.graph.edit import (
@@ -65,12 +71,14 @@ class Normaliser:
     inlined
         The Deterministics whose names were taken out.
     masks
-        The masks whose true cells were written out as constants, by the first of those.
+        For an index that was written out as a constant, the mask or the counts that it came from.
     """
 
-    def __init__(self, check_bounds: bool, n_rows: int) -> None:
-        self.evaluate, self.facts = Interpreter(), Facts({})
-        self.check_bounds, self.n_rows = check_bounds, n_rows
+    def __init__(self, *, check_bounds: bool, n_rows: int) -> None:
+        self.evaluate = Interpreter()
+        self.facts = Facts({})
+        self.check_bounds = check_bounds
+        self.n_rows = n_rows
         self._memo: dict[Variable, Variable] = {}
         self._random: set[Variable] = set()
         self.assertions: list[tuple[str, TensorVariable]] = []
@@ -101,7 +109,8 @@ class Normaliser:
 
     def rule(self, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
         for position in must_be_whole(node, inputs, inlines=True):
-            given, dtype = inputs[position], node.inputs[position].dtype
+            given = inputs[position]
+            dtype = node.inputs[position].dtype
             inputs[position] = fold(given.astype(dtype))
             kind = "0 or 1" if dtype == "bool" else "a whole number, not a fractional one"
             self.assertions.append((f"it must be {kind}.", pt.eq(inputs[position], given)))
@@ -162,7 +171,8 @@ class Normaliser:
             base = self._static(base[tuple(slices)])
         if not indices:
             return base
-        axes, [first, *others] = list(indices), indices.values()
+        axes = list(indices)
+        [first, *others] = indices.values()
         if isinstance(first, Constant) and first.ndim == 1 and not others:
             observations = some_observations(base, axes[0], first.data, self.n_rows)
             if observations is not None:
@@ -224,12 +234,13 @@ def _nonzero(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser
 
 @_translate.register(Split)
 def _split(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
-    before, ends = (slice(None),) * working_axis(node), np.cumsum(normaliser.fixed(inputs[-1]))
+    before = (slice(None),) * working_axis(node)
+    ends = np.cumsum(normaliser.fixed(inputs[-1]))
     return [normaliser.index(inputs[0], (*before, part)) for part in map(slice, [0, *ends], ends)]
 
 
 @_translate.register(IndexingOp)
-def indexing(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+def _indexing(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
     return [fold(normaliser.index(inputs[0], index_tuple(op, inputs[1:])))]
 
 
@@ -241,16 +252,17 @@ def _scatter(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser
 
 @_translate.register(Softmax | LogSoftmax)
 def _softmax(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
-    [logits], last = inputs, inputs[0].ndim - 1
+    [logits] = inputs
+    last = inputs[0].ndim - 1
     log_probabilities = logits - stability.logsumexp(logits, op.axis, keepdims=True)
-    shares = pt.exp(log_probabilities)
-    shares.tag.is_softmax = op.axis in (-1, last, (-1,), (last,))
-    return [shares if isinstance(op, Softmax) else log_probabilities]
+    probabilities = pt.exp(log_probabilities)
+    probabilities.tag.is_softmax = op.axis in (-1, last, (-1,), (last,))
+    return [probabilities if isinstance(op, Softmax) else log_probabilities]
 
 
 @_translate.register(OpFromGraph)
 def _inner_graph(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
-    if type(op).__name__ == "LogSumExp":  # An op in PyTensor 3 alone.
+    if is_logsumexp(op):
         return [stability.logsumexp(inputs[0], op.axis)]
     memo = dict(zip(op.inner_inputs, inputs, strict=True))
     return rebuild(op.inner_outputs, memo, normaliser.rule)
@@ -271,7 +283,7 @@ def _scan(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -
 
 @_translate.register(Named)
 def _name(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
-    """One that may have the rows cannot be read whole, and its name would only be in the way."""
+    """Keep a Deterministic's name, unless it is constant or may have to be cut into rows."""
     if any(n % normaliser.n_rows == 0 for n in inputs[0].type.shape) or not free_inputs(inputs):
         normaliser.inlined.add(op.variable)
         return inputs
@@ -327,7 +339,8 @@ def _one_cell_a_row(op: Op, inputs: list[Variable]) -> TensorVariable | None:
     entries = index_tuple(op, index_inputs)
     if x.ndim != 2 or len(entries) != 2 or any(getattr(e, "ndim", 0) != 1 for e in entries):
         return None
-    (n_rows, width), (rows, columns) = x.type.shape, entries
+    n_rows, width = x.type.shape
+    rows, columns = entries
     if not (isinstance(rows, Constant) and np.array_equal(rows.data, np.arange(n_rows))):
         return None
     chosen = pt.eq(columns[:, None] % width, np.arange(width))

@@ -35,7 +35,7 @@ def find_imputed(model: pm.Model) -> list[Imputed]:
         steps = (step.owner for step in ancestors([joined]) if step.owner)
         seen = next(node for node in steps if isinstance(node.op, ScatterOp)).inputs[-1].data
         values = model.rvs_to_values[observed].data
-        data = np.ma.masked_array(np.zeros(seen.shape + values.shape[1:], values.dtype), True)
+        data = np.ma.masked_array(np.zeros(seen.shape + values.shape[1:], values.dtype), mask=True)
         data[seen] = values
         rv = _whole_variable(observed, data.shape)
         found.append(Imputed(joined, (observed, unobserved), rv, data))

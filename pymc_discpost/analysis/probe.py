@@ -52,7 +52,8 @@ def observed_value(variable: ModelVariable, evaluate: Interpreter) -> np.ndarray
         return np.broadcast_to(np.zeros((), variable.placeholder.dtype), data.shape)
     if isinstance(data, Variable):
         data = np.asarray(evaluate(before_casts(data)))
-    unusable, data = gaps_in(data), np.ma.getdata(data)
+    unusable = gaps_in(data)
+    data = np.ma.getdata(data)
     unusable = unusable | np.isinf(data)
     if not unusable.any():
         return data
@@ -72,7 +73,8 @@ def _within_classes(target: ModelVariable, labels: np.ndarray, evaluate: Interpr
 def _random_value(
     variable: ModelVariable, evaluate: Interpreter, rng: np.random.Generator
 ) -> np.ndarray:
-    rv, transform = variable.rv, variable.transform
+    rv = variable.rv
+    transform = variable.transform
     is_discrete = not variable.placeholder.dtype.startswith("float")
     if is_discrete or transform is None:
         try:

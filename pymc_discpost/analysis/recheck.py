@@ -24,7 +24,8 @@ _SATURATED = -7.0
 
 def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, RowArray]) -> None:
     """The normal form must equal the model as written, and the rows must add up to it."""
-    whole, table = found.normalise.evaluate, _probe_table(found, arrays)
+    whole = found.normalise.evaluate
+    table = _probe_table(found, arrays)
     as_written = Interpreter(found.probe)
     for name, pieces in found.pieces.items():
         with suppress(ParameterValueError):
@@ -32,12 +33,12 @@ def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, R
             _check_normal_form(name, as_written(written), whole(found.normalise(written)))
         expected = sum(np.sum(whole(piece.graph)) for piece in pieces)
         if np.isfinite(expected):
-            own = [
+            by_row = [
                 table.by_observation(x.observations).evaluate(x.graph)
                 for x in terms
                 if x.name == name
             ]
-            cells = np.concatenate([np.asarray(each).ravel() for each in own])
+            cells = np.concatenate([np.asarray(each).ravel() for each in by_row])
             rounding = np.finfo(np.result_type(cells, np.float32)).eps ** 0.5 * np.abs(cells).sum()
             if not abs(cells.sum() - expected) <= _TOLERANCE + rounding:
                 raise coupled(name, "its density is not the sum of its rows' densities")

@@ -19,9 +19,9 @@ def some_observations(
 ) -> TensorVariable | None:
     """``f(u[subject])[picks]`` as ``f(u[subject[picks]])``; None if the base has no such lookup."""
 
-    def looks_up_rows(tensor: Variable, own: int) -> bool:
+    def looks_up_rows(tensor: Variable, along: int) -> bool:
         node = tensor.owner
-        is_lookup = node and isinstance(node.op, Gather) and own < node.inputs[1].ndim
+        is_lookup = node and isinstance(node.op, Gather) and along < node.inputs[1].ndim
         return bool(is_lookup) and n_rows in node.inputs[0].type.shape[: node.nin - 1]
 
     n_observations = base.type.shape[axis]
@@ -31,17 +31,19 @@ def some_observations(
         return None
 
     @cache
-    def picked(tensor: TensorVariable, own: int) -> TensorVariable:
-        node, shape = tensor.owner, list(tensor.type.shape)
-        found, shape[own] = node and links(node, own, n_observations), len(picks)
+    def picked(tensor: TensorVariable, along: int) -> TensorVariable:
+        node = tensor.owner
+        shape = list(tensor.type.shape)
+        found = node and links(node, along, n_observations)
+        shape[along] = len(picks)
         keeps_cells = (
             node
             and isinstance(node.op, Gather)
-            and own < node.inputs[1].ndim
-            and identity_index(node, own, n_observations) is not None
+            and along < node.inputs[1].ndim
+            and identity_index(node, along, n_observations) is not None
         )
         if not found or keeps_cells or isinstance(node.op, Reshape):
-            return pt.moveaxis(gather(pt.moveaxis(tensor, own, 0), constant(picks)), 0, own)
+            return pt.moveaxis(gather(pt.moveaxis(tensor, along, 0), constant(picks)), 0, along)
         inputs = [x if a is None else picked(x, a) for x, a in zip(node.inputs, found, strict=True)]
         if isinstance(node.op, Alloc | SpecifyShape):
             return spread(inputs[0], shape) if isinstance(node.op, Alloc) else inputs[0]
@@ -53,7 +55,7 @@ def some_observations(
 def design_as_lookup(
     design: Variable, effects: TensorVariable, n_rows: int
 ) -> TensorVariable | None:
-    """``Z @ u`` as ``z * u[subject]``, if Z is a constant with one entry in each line."""
+    """``Z @ u`` as ``z * u[subject]``, if Z is a constant with one entry in each of its rows."""
     if not isinstance(design, Constant) or design.ndim != 2 or design.data.shape[1] != n_rows:
         return None
     entries = design.data != 0

@@ -54,17 +54,23 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
 
     for name in reversed(names):  # A latent that nothing reads sums to one.
         if sources[name] is None and not _is_parent(name, values[name], terms):
-            terms, _ = [term for term in terms if term.name != name], values.pop(name)
+            terms = [term for term in terms if term.name != name]
+            _ = values.pop(name)
 
     def guarded(term: Term) -> TensorVariable:
-        own, is_fragile = values.get(term.name), can_probe and found.is_fragile(term.name)
-        return guard(term.graph, own, {*parameters.values(), *values.values()} - {own}, is_fragile)
+        value = values.get(term.name)
+        is_fragile = can_probe and found.is_fragile(term.name)
+        return guard(
+            term.graph, value, {*parameters.values(), *values.values()} - {value}, always=is_fragile
+        )
 
     sites = {}
     for name, value in values.items():
-        [term], array = [x for x in terms if x.name == name], arrays[found.values[name]]
+        [term] = [x for x in terms if x.name == name]
+        array = arrays[found.values[name]]
         reader = SiteReader(found, found.variables[name], found.pieces[name][0].observations, known)
-        is_parent, is_real = _is_parent(name, value, terms), value.dtype.startswith("float")
+        is_parent = _is_parent(name, value, terms)
+        is_real = value.dtype.startswith("float")
         ndim = event_ndim(found, name, term.graph, value)
         with rows_kept_apart(name):
             sites[name] = Site(
@@ -118,12 +124,12 @@ def _terms(found: Discovery, name: str) -> Iterator[Term]:
         raise coupled(name, "its values and its density are tied to the rows in different ways")
     for observations in sets:
         with rows_kept_apart(name):
-            own = [
+            graphs = [
                 found.one_row(x.graph, observations)
                 for x in found.pieces[name]
                 if x.observations is observations
             ]
-        graph = own[0] if len(own) == 1 else pt.add(*(piece.sum() for piece in own))
+        graph = graphs[0] if len(graphs) == 1 else pt.add(*(piece.sum() for piece in graphs))
         yield Term(name, graph, observations.observations if observations else None)
 
 
@@ -244,8 +250,8 @@ def _refuse_ambiguous_latents(
     row_dim = model.named_vars_to_dims.get(found.target, (object(),))[0]
     for name, value in values.items():
         others = set(values.values()) - {value}
-        own = next(term.graph for term in terms if term.name == name)
-        is_per_row = row_dim in model.named_vars_to_dims.get(name, ()) or reads(own, others)
+        logp = next(term.graph for term in terms if term.name == name)
+        is_per_row = row_dim in model.named_vars_to_dims.get(name, ()) or reads(logp, others)
         if found.variables[name].observed is None and not is_per_row:
             raise ModelError(
                 f'With a single row, "{name}" could be a per-row latent or a global parameter. '

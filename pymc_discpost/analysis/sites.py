@@ -41,12 +41,10 @@ class SiteReader:
         observations: ObservationSet | None,
         known: set[Variable],
     ) -> None:
-        self._found, self._variable, self._observations, self._known = (
-            found,
-            variable,
-            observations,
-            known,
-        )
+        self._found = found
+        self._variable = variable
+        self._observations = observations
+        self._known = known
 
     def _one_row(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
         result = self._found.one_row(self._found.normalise(graph), self._observations, axis)
@@ -78,8 +76,11 @@ class SiteReader:
 
     def unconstrained(self, axis: int) -> Unconstrained | None:
         """How the sampler would reach the variable's values, if it does so cell by cell."""
-        name, rv, free = self._variable.name, self._variable.rv, self._variable.placeholder
-        usual, inputs = default_transform(rv.owner.op, rv), rv.owner.inputs
+        name = self._variable.name
+        rv = self._variable.rv
+        free = self._variable.placeholder
+        usual = default_transform(rv.owner.op, rv)
+        inputs = rv.owner.inputs
         transform = self._variable.transform or usual
         if transform is not None and not isinstance(transform, _ONE_TO_ONE):
             if type(transform) is type(usual):
@@ -95,9 +96,11 @@ class SiteReader:
             typical = support_point(rv)
             typical = typical if transform is None else transform.forward(typical, *inputs)
             start = pt.switch(pt.isnan(typical) | pt.isinf(typical), 0.0, typical)
-        value, slope = free, pt.zeros_like(free)
+        value = free
+        slope = pt.zeros_like(free)
         if transform is not None:
-            value, slope = transform.backward(free, *inputs), transform.log_jac_det(free, *inputs)
+            value = transform.backward(free, *inputs)
+            slope = transform.log_jac_det(free, *inputs)
         try:
             value, slope, start = (self._one_row(x, axis) for x in (value, slope, start))
         except RowsMixed:
@@ -108,7 +111,8 @@ class SiteReader:
 
     def _ends(self, transform: transforms.Transform | None) -> np.ndarray:
         """The ends of a transform's range, at the probe point."""
-        variable, evaluate = self._variable, Interpreter(self._found.probe)
+        variable = self._variable
+        evaluate = Interpreter(self._found.probe)
         far = [np.full(evaluate(variable.placeholder).shape, end) for end in (-1e30, 1e30)]
         if transform is not None:
             far = [
@@ -119,8 +123,9 @@ class SiteReader:
 
 
 def event_ndim(found: Discovery, name: str, logp: TensorVariable, value: TensorVariable) -> int:
-    """The trailing axes that one term covers: along each other one, a term reads its own cell."""
-    cells, terms = value.type.shape, logp.type.shape
+    """The number of trailing axes along which the variable's cells depend on each other."""
+    cells = value.type.shape
+    terms = logp.type.shape
     core = getattr(found.variables[name].rv.owner.op, "ndim_supp", 0)
     paired = [
         a for a in range(min(len(cells) - core, len(terms))) if cells[: a + 1] == terms[: a + 1]
@@ -128,20 +133,21 @@ def event_ndim(found: Discovery, name: str, logp: TensorVariable, value: TensorV
     if len(terms) > len(cells):
         paired = []
     for axis in paired:
-        is_own = cells[axis] == 1 or carriers([logp], value, axis).get(logp) == axis
-        if not is_own and not _is_own_by_the_numbers(found, name, logp, value, axis):
+        is_separate = cells[axis] == 1 or carriers([logp], value, axis).get(logp) == axis
+        if not is_separate and not _is_separate_numerically(found, name, logp, value, axis):
             return len(cells) - axis
     return len(cells) - len(paired)
 
 
-def _is_own_by_the_numbers(
+def _is_separate_numerically(
     found: Discovery, name: str, logp: TensorVariable, value: TensorVariable, axis: int
 ) -> bool:
     """Where an op has no rule: whether moving some cells moves no other cell's term."""
     reached = descendants([logp], [value])
     if all(has_links(node.op) for node in toposort([logp]) if node.outputs[0] in reached):
         return False
-    whole, [piece] = found.values[name], found.pieces[name]
+    whole = found.values[name]
+    [piece] = found.pieces[name]
     evaluate = found.normalise.evaluate
     fixed = {leaf: evaluate(leaf) for leaf in free_inputs([piece.graph])}
     for position in range(whole.type.shape[axis]):

@@ -61,7 +61,8 @@ class RowSlicer:
         self.renumbered: list[np.ndarray] = []
         self.inlined: set[str] = set()
         self.row_number = pt.lscalar("row_number")
-        self._evaluate, self._random = evaluate, random
+        self._evaluate = evaluate
+        self._random = random
         self._varying: dict[Variable, int] = {}
         self._aligned: dict[Variable, int] = {}
         self._links: dict[tuple[Variable, int], Links | None] = {}
@@ -69,7 +70,9 @@ class RowSlicer:
 
     def restart(self) -> None:
         """Forget what was derived from the inputs, since more of them may have been found."""
-        self._varying, self._aligned, self._links = {}, {}, {}
+        self._varying = {}
+        self._aligned = {}
+        self._links = {}
 
     def trace(self, output: Variable) -> int | None:
         """The row axis of `output`, if it depends on a per-row random variable."""
@@ -98,7 +101,8 @@ class RowSlicer:
                 ):
                     raise RowsIndexed(node.inputs[1 + known[node.inputs[0]]])
                 raise RowsMixed(_describe(node))
-            axes, found = dict.fromkeys(node.outputs, followed[0]), followed[1]
+            axes = dict.fromkeys(node.outputs, followed[0])
+            found = followed[1]
         elif (tested := tested_axes(node, known, self.n, self._evaluate)) is not None:
             axes, found = tested
         else:
@@ -156,7 +160,8 @@ class RowSlicer:
         return self._sliced[variable, axis]
 
     def _slice(self, variable: Variable, axis: int) -> TensorVariable:
-        shape, node = self._one_row_shape(variable, axis), variable.owner
+        shape = self._one_row_shape(variable, axis)
+        node = variable.owner
         if isinstance(variable, Constant):
             rows = rows_first(variable.data, axis, shape[axis])
             return constant(rows[0]) if np.all(rows == rows[0]) else self._look_up(variable, axis)
@@ -180,12 +185,12 @@ class RowSlicer:
         if isinstance(node.op, SpecifyShape | Named):
             return inputs[0]
         if isinstance(node.op, Gather) and axis < inputs[1].ndim:
-            own = identity_index(node, axis, self.n)
-            if own is not None:
-                index = inputs[1 + own].data
+            identity = identity_index(node, axis, self.n)
+            if identity is not None:
+                index = inputs[1 + identity].data
                 if len(inputs) == 2:
                     self.renumbered.append(index)
-                inputs[1 + own] = constant(index.take(range(shape[axis]), axis))
+                inputs[1 + identity] = constant(index.take(range(shape[axis]), axis))
         if has_links(node.op):
             return with_shape(node.op.make_node(*inputs).outputs[variable.index], shape)
         return for_one_row(variable, axis, inputs, found, self._evaluate)
@@ -209,7 +214,8 @@ class _OnlyACheck(Exception):
 
 def _check_each_cell(expression: TensorVariable, condition: TensorVariable) -> TensorVariable:
     """Fail only the cells that the condition speaks of, so that gaps and latents stay apart."""
-    cells, shape = expression.type.shape, condition.type.shape
+    cells = expression.type.shape
+    shape = condition.type.shape
     if len(shape) < len(cells) or any(n not in (1, m) for n, m in zip(shape, cells, strict=False)):
         condition = pt.all(condition)
     elif len(shape) > len(cells):

@@ -36,11 +36,12 @@ def log_density(variable: ModelVariable) -> TensorVariable:
         ) from error
 
 
-def with_own_totals(
+def with_row_totals(
     variable: ModelVariable, evaluate: Interpreter, random: Collection[Variable]
 ) -> ModelVariable:
     """A Multinomial whose `n` is each row's total, rewritten to say so: new rows have their own."""
-    node, data = variable.rv.owner, variable.observed
+    node = variable.rv.owner
+    data = variable.observed
     if not isinstance(node.op, pm.Multinomial | pm.DirichletMultinomial) or data is None:
         return variable
     n = node.op.dist_params(node)[0]
@@ -61,7 +62,8 @@ def _is_one_number(variable: Variable) -> bool:
 
 def summands(term: TensorVariable, per_row: Collection[Variable]) -> Iterator[TensorVariable]:
     """Tensors whose cells add up to the term's, with any outer sum over the rows undone."""
-    node, name = term.owner, scalar_op_name(term)
+    node = term.owner
+    name = scalar_op_name(term)
     if node and isinstance(node.op, Sum) and prod(term.type.shape) == 1:
         yield from summands(node.inputs[0], per_row)
     elif node is None or not _holds_a_total(term):
@@ -91,7 +93,8 @@ def _holds_a_total(term: Variable) -> bool:
 
 
 def _scaled_operand(term: Variable, per_row: Collection[Variable]) -> Variable | None:
-    name, operands = scalar_op_name(term), term.owner.inputs
+    name = scalar_op_name(term)
+    operands = term.owner.inputs
     varying = [operand for operand in operands if reads(operand, per_row)]
     if len(varying) == 1 and (name == "Mul" or (name == "TrueDiv" and varying[0] is operands[0])):
         return varying[0]

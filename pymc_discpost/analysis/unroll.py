@@ -18,7 +18,8 @@ def unrolled(
 ) -> list[Variable] | None:
     """The Scan's outputs, if it is a plain one. `inline` copies graphs on to other inputs."""
     op: Scan = node.op
-    info, steps = op.info, inputs[0]
+    info = op.info
+    steps = inputs[0]
     if info.as_while or info.n_mit_mot or info.n_untraced_sit_sot:
         return None
     if not isinstance(steps, Constant) or not 0 < steps.data <= _MOST_STEPS:
@@ -26,7 +27,7 @@ def unrolled(
     taps = [*info.mit_sot_in_slices, *info.sit_sot_in_slices]
     buffers = inputs[1 + info.n_seqs :][: len(taps)]
     kept = inputs[1 + info.n_seqs + len(taps) :][: info.n_nit_sot]
-    depths = [-min(own) for own in taps]
+    depths = [-min(lags) for lags in taps]
     sizes = [buffer.type.shape[0] - depth for buffer, depth in zip(buffers, depths, strict=True)]
     if any(size != steps.data for size in sizes + [getattr(n, "data", None) for n in kept]):
         return None
@@ -36,7 +37,7 @@ def unrolled(
     histories += [[] for _ in kept]
     for step in range(int(steps.data)):
         operands = [gather(sequence, constant(step)) for sequence in op.outer_seqs(inputs)]
-        operands += [past[tap] for past, own in zip(histories, taps, strict=False) for tap in own]
+        operands += [past[tap] for past, lags in zip(histories, taps, strict=False) for tap in lags]
         operands += op.outer_non_seqs(inputs)
         results = inline(op.inner_outputs, dict(zip(op.inner_inputs, operands, strict=True)))
         for past, result in zip(histories, results, strict=True):

@@ -53,7 +53,8 @@ def for_one_row(
     variable: Variable, axis: int, inputs: list[Variable], found: Links, evaluate: Interpreter
 ) -> TensorVariable:
     """The op that gives `variable`, applied to the one-row forms of its inputs."""
-    node, whole = variable.owner, evaluate(variable)
+    node = variable.owner
+    whole = evaluate(variable)
     passed = [
         a for a, x in enumerate(node.inputs) if found[a] is not None or not isinstance(x, Constant)
     ]
@@ -65,8 +66,8 @@ def for_one_row(
             sizes = [chunk if b == found[a] else m for b, m in enumerate(inputs[a].type.shape)]
             operands[a] = pt.tensor(dtype=inputs[a].dtype, shape=sizes)
         result = node.op.make_node(*operands).outputs[variable.index]
-        own = [operands[a] for a in passed]
-        return RowWise(result, own, [found[a] for a in passed], axis, shape, chunk)
+        placeholders = [operands[a] for a in passed]
+        return RowWise(result, placeholders, [found[a] for a in passed], axis, shape, chunk)
 
     n = whole.shape[axis]
     rows = np.arange(n + 1) % n

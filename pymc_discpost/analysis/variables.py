@@ -81,8 +81,10 @@ def take_apart(model: pm.Model) -> ModelParts:
         if isinstance(observed, Variable):
             observed = _sparse_source(observed) if _is_sparse(observed) else cut(observed)
         transform = None if has_dims(variable) else model.rvs_to_transforms.get(variable)
-        own = placeholders[variable]
-        variables.append(ModelVariable(variable.name, own, rv, observed, transform, total_size))
+        placeholder = placeholders[variable]
+        variables.append(
+            ModelVariable(variable.name, placeholder, rv, observed, transform, total_size)
+        )
     return ModelParts(
         variables=variables,
         deterministics={x.name: cut(x) for x in model.deterministics if x not in written},
@@ -105,7 +107,8 @@ def _parents_first(variables: Collection[Variable], model: pm.Model) -> list[Var
 def _find_containers(
     outputs: list[Variable], model: pm.Model, dim_lengths: list[Variable]
 ) -> dict[Variable, Container]:
-    found, batches = {}, set()
+    found = {}
+    batches = set()
     for variable in ancestors([*outputs, *model.data_vars]):
         node = variable.owner
         if not hasattr(variable.type, "ndim") or variable in dim_lengths:

@@ -1,9 +1,12 @@
 """The internals of PyMC's models and of PyTensor's graphs."""
 
+from collections.abc import Callable, Sequence
 from functools import reduce
+from math import prod
 from operator import or_
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp as MinibatchOp
@@ -18,11 +21,14 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.tensor import subtensor
 from pytensor.tensor.type_other import NoneTypeT, SliceType
+from pytensor.tensor.variable import TensorVariable
 
 default_transform = _default_transform
 # What `freeze_model` returns is no `pm.Model`.
 AnyModel: type[pm.Model] = getattr(pm.model.core, "BaseModel", pm.Model)
 register_logp = _logprob.register
+# PyTensor 2 cannot differentiate a lookup whose length is open, and turns out to be 1.
+SHORTEST_LOOKUP = 2
 _EIGH = pt.linalg.eigh(pt.dmatrix())[0].owner.op
 Eigh: type[Op] = type(getattr(_EIGH, "core_op", _EIGH))
 
@@ -33,6 +39,36 @@ def _any_of(*names: str) -> Any:
 
 IndexingOp = _any_of("Subtensor", "AdvancedSubtensor", "AdvancedSubtensor1")
 ScatterOp = _any_of("AdvancedIncSubtensor", "AdvancedIncSubtensor1")
+
+
+class HasPullback:
+    """Gives an op's `pullback` the name under which PyTensor 2 looks for it."""
+
+    pullback: Callable[..., list[Variable]]
+
+    def L_op(self, *arguments: Sequence[Variable]) -> list[Variable]:
+        return self.pullback(*arguments)
+
+
+def input_shapes(arguments: Sequence[Sequence]) -> Sequence:
+    """The shapes among the arguments of `infer_shape`, which start with a graph in PyTensor 2."""
+    return arguments[-1]
+
+
+def is_logsumexp(op: Op) -> bool:
+    """Whether this is the op for log(sum(exp(x))), which only PyTensor 3 has."""
+    return type(op).__name__ == "LogSumExp"
+
+
+def advanced_index(base: TensorVariable, indices: Sequence[TensorVariable]) -> TensorVariable:
+    """``base[*indices]``. PyTensor 3.4 rewrites two ranges as a diagonal on the wrong axis."""
+    sizes = base.type.shape[: len(indices)]
+    are_constant = None not in sizes and all(isinstance(index, Constant) for index in indices)
+    if not (are_constant and 1 < len(indices) < base.ndim):
+        return base[tuple(indices)]
+    rest = [base.type.shape[a] or base.shape[a] for a in range(len(indices), base.ndim)]
+    cells = np.ravel_multi_index([index.data for index in indices], sizes, "wrap")
+    return base.reshape((prod(sizes), *rest))[pt.constant(cells, dtype="int64")]
 
 
 def index_tuple(op: Op, index_inputs: list) -> tuple:

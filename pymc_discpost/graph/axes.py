@@ -45,7 +45,8 @@ class OutputAxis:
 
     def aligned(self, operand: Variable, position: int) -> int | None:
         """That axis of the operand, unless it is only broadcast."""
-        shape, length = getattr(operand.type, "shape", ()), self.node.outputs[0].type.shape
+        shape = getattr(operand.type, "shape", ())
+        length = self.node.outputs[0].type.shape
         is_as_long = 0 <= position < len(shape) and shape[position] == length[self.axis]
         return position if is_as_long else None
 
@@ -102,7 +103,8 @@ def _diagonal(op: ExtractDiag, output: OutputAxis) -> Links | None:
 
 @op_links.register(Reshape)
 def _reshape(op: Reshape, output: OutputAxis) -> Links | None:
-    node, shape = output.node, output.node.inputs[0].type.shape
+    node = output.node
+    shape = output.node.inputs[0].type.shape
     before = prod(node.outputs[0].type.shape[: output.axis])
     matches = [a for a, m in enumerate(shape) if prod(shape[:a]) == before and m % output.n == 0]
     return output.first_only(matches[0]) if matches else None
@@ -110,7 +112,9 @@ def _reshape(op: Reshape, output: OutputAxis) -> Links | None:
 
 @op_links.register(Subtensor | IncSubtensor)
 def _slicing(op: Op, output: OutputAxis) -> Links | None:
-    operands, axis, is_read = output.node.inputs, output.axis, isinstance(op, Subtensor)
+    operands = output.node.inputs
+    axis = output.axis
+    is_read = isinstance(op, Subtensor)
     entries = index_tuple(op, operands[1 if is_read else 2 :])
     entries += (slice(None),) * (operands[0].ndim - len(entries))
     sliced = [a for a, entry in enumerate(entries) if isinstance(entry, slice)]
@@ -148,8 +152,10 @@ def follow(node: Apply, known: Mapping[Variable, int], n: int) -> tuple[int, Lin
 
 
 def carriers(outputs: Sequence[Variable], source: Variable, axis: int) -> dict[Variable, int]:
-    """Each tensor whose cell i along some axis needs only cell i along this axis of `source`."""
-    n, known, mixed = source.type.shape[axis], {source: axis}, set()
+    """The tensors that carry this axis of `source` on, cell for cell, each with its own axis."""
+    n = source.type.shape[axis]
+    known = {source: axis}
+    mixed = set()
     for node in toposort(outputs, blockers=[source]):
         if any(operand in mixed for operand in node.inputs):
             mixed.update(node.outputs)
@@ -158,18 +164,20 @@ def carriers(outputs: Sequence[Variable], source: Variable, axis: int) -> dict[V
                 known |= dict.fromkeys(node.outputs, followed[0])
             else:
                 mixed.update(node.outputs)
-    return {tensor: own for tensor, own in known.items() if tensor.type.shape[own] == n}
+    return {tensor: along for tensor, along in known.items() if tensor.type.shape[along] == n}
 
 
 def origins(variable: Variable, axis: int) -> Iterator[tuple[Variable, int]]:
     """The tensors, with their axes, from which this axis comes."""
-    n, seen, stack = variable.type.shape[axis], set(), [(variable, axis)]
+    n = variable.type.shape[axis]
+    seen = set()
+    stack = [(variable, axis)]
     while stack:
-        tensor, own = entry = stack.pop()
+        tensor, along = entry = stack.pop()
         if entry not in seen:
             seen.add(entry)
             yield entry
-            if tensor.owner and (found := links(tensor.owner, own, n)):
+            if tensor.owner and (found := links(tensor.owner, along, n)):
                 pairs = zip(tensor.owner.inputs, found, strict=True)
                 stack.extend((operand, source) for operand, source in pairs if source is not None)
 

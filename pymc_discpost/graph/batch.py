@@ -82,7 +82,8 @@ def _shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
 
 @batch_node.register(Reshape | Alloc)
 def _new_shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    (first, *sizes), static = inputs, node.outputs[0].type.shape
+    first, *sizes = inputs
+    static = node.outputs[0].type.shape
     is_fixed = all(new.ndim == old.ndim for new, old in zip(sizes, node.inputs[1:], strict=True))
     if None in static and not is_fixed:
         return batch_node.dispatch(object)(op, node, inputs)

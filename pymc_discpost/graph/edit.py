@@ -40,7 +40,8 @@ def reapply(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
 def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The node's op on these inputs, always as a new node."""
     if isinstance(node.op, Alloc):  # Making one searches the whole graph for constant lengths.
-        (value, *sizes), (before, *old_sizes) = inputs, node.inputs
+        value, *sizes = inputs
+        before, *old_sizes = node.inputs
         pairs = zip(sizes, old_sizes, strict=True)
         is_alike = all(
             a is b or not (isinstance(a, Constant) or isinstance(b, Constant)) for a, b in pairs
@@ -57,7 +58,9 @@ def substitute(output: Variable, replacements: Mapping[Variable, Variable]) -> V
 
 def used(outputs: Iterable[Variable], candidates: Collection[Variable]) -> set[Variable]:
     """The candidates whose values, and not merely shapes, reach the outputs."""
-    found, seen, stack = set(), set(), list(outputs)
+    found = set()
+    seen = set()
+    stack = list(outputs)
     while stack:
         variable = stack.pop()
         if variable in seen:

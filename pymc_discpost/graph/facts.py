@@ -44,7 +44,8 @@ class Facts:
         x = self.definitions.get(x, x)
         if x.owner is None:
             return isinstance(self.transforms.get(x), SimplexTransform)
-        op, (first, *indices) = x.owner.op, x.owner.inputs
+        op = x.owner.op
+        first, *indices = x.owner.inputs
         if isinstance(op, Named):
             return self.is_simplex(first)
         if isinstance(op, DimShuffle):

@@ -27,15 +27,16 @@ _TAME = {"Abs", "Add", "Cast", "Log1p", "Mul", "Neg", "Softplus", "Sqr", "Sub", 
 
 
 def guard(
-    term: TensorVariable, value: Variable | None, unknowns: Collection[Variable], always: bool
+    term: TensorVariable, value: Variable | None, unknowns: Collection[Variable], *, always: bool
 ) -> TensorVariable:
     """The same log density, with a zero gradient in the cells where it is -inf.
 
     This doubles the work, so unless `always`, it is done only if `value` and the `unknowns`
     meet in a comparison, an exponential or the like.
     """
-    of_unknowns, of_value = descendants([term], unknowns), descendants([term], {value} - {None})
-    needed = always or value is None or any(map(_is_wild, of_unknowns & of_value))
+    of_unknowns = descendants([term], unknowns)
+    of_value = descendants([term], {value} - {None})
+    needed = always or value is None or any(map(_can_overflow, of_unknowns & of_value))
     roots = {term} | {
         operand
         for node in toposort([term])
@@ -44,7 +45,8 @@ def guard(
     }
 
     def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        old, name = node.outputs[0], scalar_op_name(node.outputs[0])
+        old = node.outputs[0]
+        name = scalar_op_name(node.outputs[0])
         if old not in of_unknowns or name is None:
             return reapply(node, inputs)
         if name == "Log" and scalar_op_name(inputs[0]) != "Switch":
@@ -62,7 +64,7 @@ def guard(
     return rebuild([term], {}, rule)[0]
 
 
-def _is_wild(variable: Variable) -> bool:
+def _can_overflow(variable: Variable) -> bool:
     name = scalar_op_name(variable)
     if name == "Pow":
         return not is_filled_with(variable.owner.inputs[1], 2)
@@ -91,7 +93,8 @@ def _can_be_impossible(variable: Variable) -> bool:
 
 
 def _cut_off(root: TensorVariable, unknowns: Collection[Variable]) -> TensorVariable:
-    impossible, varying = pt.eq(root, -np.inf), descendants([root], unknowns)
+    impossible = pt.eq(root, -np.inf)
+    varying = descendants([root], unknowns)
     harmless = {
         leaf: pt.switch(impossible, np.ones((), leaf.dtype), leaf)
         for leaf in _region(root)[1]

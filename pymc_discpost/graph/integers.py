@@ -19,12 +19,13 @@ _ON_ANY_FIRST_INPUT = (
 )
 
 
-def must_be_whole(node: Apply, inputs: list[Variable], inlines: bool = False) -> list[int]:
+def must_be_whole(node: Apply, inputs: list[Variable], *, inlines: bool = False) -> list[int]:
     """The positions of the inputs that have become floats, though the node needs its integers.
 
     With `inlines`, an op with an inner graph is about to be replaced by it, and needs nothing.
     """
-    op, name = getattr(node.op, "core_op", node.op), scalar_op_name(node.outputs[0])
+    op = getattr(node.op, "core_op", node.op)
+    name = scalar_op_name(node.outputs[0])
     if name is not None:
         is_cast = name == "Cast" and is_integer(node.outputs[0])
         start = 0 if is_cast or name in _ON_BITS else len(inputs)

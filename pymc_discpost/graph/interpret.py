@@ -113,7 +113,8 @@ def _inner_graph(op: OpFromGraph, node: Apply, inputs: list) -> list:
 
 @run_node.register(Elemwise)
 def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
-    function, dtype = _numpy_function(op.scalar_op), node.outputs[0].dtype
+    function = _numpy_function(op.scalar_op)
+    dtype = node.outputs[0].dtype
     if function is None:
         return run_node.dispatch(object)(op, node, inputs)
     if dtype.startswith("float") and function is not np.where:
@@ -124,7 +125,8 @@ def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
 @run_node.register(Sum | Max)
 def _reduction(op: Sum, node: Apply, inputs: list) -> list:
     """NumPy reduces slowly along a short last axis, so that one is taken a slice at a time."""
-    [array], dtype = inputs, node.outputs[0].dtype
+    [array] = inputs
+    dtype = node.outputs[0].dtype
     axes = list(range(np.ndim(array)) if op.axis is None else op.axis)
     function = np.add if isinstance(op, Sum) else np.maximum
     long = [axis for axis in axes if array.shape[axis] != 1]

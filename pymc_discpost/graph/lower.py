@@ -38,7 +38,8 @@ def lower_node(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable
 @lower_node.register(Blockwise)
 def _stack_of_products(op: Blockwise, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """A stack times one matrix, as one product. PyTensor sees that, but not for the gradient."""
-    stack, matrix = inputs[0], inputs[-1]
+    stack = inputs[0]
+    matrix = inputs[-1]
     is_shared = matrix.ndim > 2 and all(matrix.type.broadcastable[:-2])
     if not (isinstance(op.core_op, Dot) and is_shared and None not in stack.type.shape[1:]):
         return reapply(node, inputs)

@@ -72,7 +72,8 @@ def _in_one(node: Apply, parts: Parts, allowed: Collection[int]) -> TensorVariab
 
 @_linear.register(Elemwise)
 def _elementwise(op: Elemwise, node: Apply, parts: Parts) -> TensorVariable | None:
-    output, name = node.outputs[0], scalar_op_name(node.outputs[0])
+    output = node.outputs[0]
+    name = scalar_op_name(node.outputs[0])
     if not output.dtype.startswith("float") or None in output.type.shape:
         return None
     if name in ("Add", "Sub"):
@@ -134,14 +135,15 @@ def monomials(term: TensorVariable, sources: Collection[Variable]) -> list[Monom
         elif base is not None and linear[base] is not None:
             yield Monomial(weight, base, linear[base], 2, sign)
         else:
-            for operand, own, factor in _spread(x.owner.op, x.owner, weight, linear):
-                yield from walk(operand, own, sign * factor)
+            for operand, operand_weight, factor in _spread(x.owner.op, x.owner, weight, linear):
+                yield from walk(operand, operand_weight, sign * factor)
 
     return list(walk(term, constant(np.ones([1] * term.ndim)), 1))
 
 
 def _squared(x: TensorVariable) -> TensorVariable | None:
-    name, operands = scalar_op_name(x), x.owner.inputs if x.owner else []
+    name = scalar_op_name(x)
+    operands = x.owner.inputs if x.owner else []
     is_square = name == "Sqr" or (name == "Pow" and is_filled_with(_bare(operands[1]), 2))
     is_square |= name == "Mul" and len(operands) == 2 and operands[0] is operands[1]
     return operands[0] if is_square and operands[0].type.shape == x.type.shape else None
@@ -165,24 +167,28 @@ def _spread(op: Op, node: Apply, weight: TensorVariable, varying: Collection[Var
 def _back_elementwise(
     op: Op, node: Apply, weight: TensorVariable, varying: Collection[Variable]
 ) -> Weighted:
-    name, operands = scalar_op_name(node.outputs[0]), node.inputs
+    name = scalar_op_name(node.outputs[0])
+    operands = node.inputs
     others = [x for x in operands if x not in varying]
     for position, operand in enumerate(operands):
         if operand not in varying:
             continue
         if name in ("Add", "Sub", "Neg", "Cast", "Identity"):
             sign = -1 if name == "Neg" or (name == "Sub" and position) else 1
-            own = weight if sign > 0 else -weight
+            operand_weight = weight if sign > 0 else -weight
         elif name == "Switch" and operands[0] not in varying:
-            own = pt.switch(operands[0], *((weight, 0.0) if position == 1 else (0.0, weight)))
+            operand_weight = pt.switch(
+                operands[0], *((weight, 0.0) if position == 1 else (0.0, weight))
+            )
             sign = 1
         elif len(others) == len(operands) - 1 and (
             name == "Mul" or (name == "TrueDiv" and not position)
         ):
-            own, sign = op(weight, *others), prod(map(_sign, others))
+            operand_weight = op(weight, *others)
+            sign = prod(map(_sign, others))
         else:
             raise NotQuadratic
-        yield operand, _summed_to(own, node.outputs[0], operand), sign
+        yield operand, _summed_to(operand_weight, node.outputs[0], operand), sign
 
 
 def _sign(x: Variable) -> int:
@@ -239,8 +245,9 @@ def _back_reshape(
 def _back_join(
     op: Op, node: Apply, weight: TensorVariable, varying: Collection[Variable]
 ) -> Weighted:
-    axis, start = working_axis(node), 0
+    axis = working_axis(node)
+    start = 0
     for operand in (x for x in node.inputs if x.ndim == weight.ndim):
-        own = slice(start, start := start + operand.type.shape[axis])
+        span = slice(start, start := start + operand.type.shape[axis])
         is_uniform = weight.type.shape[axis] == 1
-        yield operand, weight if is_uniform else weight[(slice(None),) * axis + (own,)], 1
+        yield operand, weight if is_uniform else weight[(slice(None),) * axis + (span,)], 1

@@ -19,7 +19,7 @@ def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
 
 
 def logsumexp(
-    x: TensorVariable, axis: int | tuple[int, ...] | None, keepdims: bool = False
+    x: TensorVariable, axis: int | tuple[int, ...] | None, *, keepdims: bool = False
 ) -> TensorVariable:
     """log(sum(exp(x))), also where every term is -inf."""
     axis = tuple(range(x.ndim)) if axis is None else axis
@@ -29,18 +29,20 @@ def logsumexp(
     return total if keepdims else total.squeeze(axis)
 
 
-def simplified_log(x: TensorVariable, complement: bool = False) -> TensorVariable | None:
+def simplified_log(x: TensorVariable, *, complement: bool = False) -> TensorVariable | None:
     """log(x), or log(1 - x), without forming x, where x is built from exponentials."""
     if x.owner is None:
         return None
-    op, (first, *rest), name = x.owner.op, x.owner.inputs, scalar_op_name(x)
+    op = x.owner.op
+    first, *rest = x.owner.inputs
+    name = scalar_op_name(x)
     if only_rearranges(op):
-        inner = simplified_log(first, complement)
+        inner = simplified_log(first, complement=complement)
         return None if inner is None else op(inner, *rest)
     if name == "Sigmoid":
         return -pt.softplus(first if complement else -first)
     if name == "Sub" and is_filled_with(first, 1) and x.type.shape == rest[0].type.shape:
-        return simplified_log(rest[0], not complement)
+        return simplified_log(rest[0], complement=not complement)
     if name == "Exp":
         return pt.log1mexp(first) if complement else first
     if complement:

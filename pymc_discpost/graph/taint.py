@@ -43,21 +43,26 @@ def tainted(
 def _through(
     node: Apply, masks: Mapping[Variable, TensorVariable], unknown: Collection[Variable]
 ) -> TensorVariable:
-    name, (first, *rest) = scalar_op_name(node.outputs[0]), node.inputs
-    own = [masks[operand] for operand in node.inputs if operand in masks]
+    name = scalar_op_name(node.outputs[0])
+    first, *rest = node.inputs
+    operand_masks = [masks[operand] for operand in node.inputs if operand in masks]
     if name == "Switch" and first not in unknown:
         chosen = pt.switch(first, *(masks.get(branch, np.array(False)) for branch in rest))
         return chosen.astype(bool) | masks.get(first, np.array(False))
     if name == "Mul":
         factors = [x for x in node.inputs if x not in unknown and x not in masks]
-        return reduce(pt.and_, [pt.neq(factor, 0) for factor in factors], reduce(or_, own))
+        return reduce(
+            pt.and_, [pt.neq(factor, 0) for factor in factors], reduce(or_, operand_masks)
+        )
     if name is not None:
-        return reduce(or_, own)
+        return reduce(or_, operand_masks)
     if isinstance(node.op, CAReduce):
-        return pt.any(own[0], axis=node.op.axis)
+        return pt.any(operand_masks[0], axis=node.op.axis)
     if isinstance(node.op, Gather):
         trailing = first.ndim - len(rest)
-        own = [pt.shape_padright(masks[index], trailing) for index in rest if index in masks]
+        operand_masks = [
+            pt.shape_padright(masks[index], trailing) for index in rest if index in masks
+        ]
         if first in masks:
             # An index that is not known could be any, but the known ones still pick their cells.
             open_axes = [axis for axis, index in enumerate(rest) if index in unknown]
@@ -65,8 +70,8 @@ def _through(
                 pt.any(masks[first], axis=open_axes, keepdims=True) if open_axes else masks[first]
             )
             picks = [pt.zeros([1] * x.ndim, "int64") if x in unknown else x for x in rest]
-            own.append(node.op(base, *picks))
-        return reduce(or_, own)
-    if only_rearranges(node.op) and first in masks and len(own) == 1:
+            operand_masks.append(node.op(base, *picks))
+        return reduce(or_, operand_masks)
+    if only_rearranges(node.op) and first in masks and len(operand_masks) == 1:
         return node.op(masks[first], *rest)
-    return reduce(or_, map(pt.any, own))
+    return reduce(or_, map(pt.any, operand_masks))

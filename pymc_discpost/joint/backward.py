@@ -28,7 +28,9 @@ def build_sampler(
     """
 
     def build(builder: Builder) -> list[TensorVariable]:
-        density = RowDensity(builder.analysis, builder.inputs, builder.rule, "as given", False)
+        density = RowDensity(
+            builder.analysis, builder.inputs, builder.rule, "as given", use_kernels=False
+        )
         reduction = builder.reduce(density.terms, density.unknowns, drawn=True)
         graphs = [density.indexed(graph) for graph in wanted(builder.analysis.row)]
         return [elimination.total(reduction.factors), *reduction.drawn(graphs, builder.noise)]
@@ -36,12 +38,13 @@ def build_sampler(
     # Fixed nodes would be all that a draw could be.
     following = Integration(following="all", refinement=min(integration.refinement, 2))
     table = table if analysis.row.target.observed is None else with_target(analysis, table)
-    return build_parts(analysis, table, following, build, live)
+    return build_parts(analysis, table, following, build, live=live)
 
 
 def target_as_latent(analysis: Analysis, table: Table) -> tuple[Analysis, Table]:
     """The same rows, as if their target had never been observed."""
-    row, value = analysis.row, analysis.row.target.value
+    row = analysis.row
+    value = analysis.row.target.value
     sites = [replace(site, observed=None) if site is row.target else site for site in row.sites]
     values, gaps = (
         {x: a for x, a in each.items() if x is not value} for each in (table.values, table.gaps)

@@ -74,9 +74,14 @@ def in_blocks(
 def _of_one_part(
     part: Part, outputs: list[TensorVariable], draws: Draws, rng: np.random.Generator
 ) -> Iterator[Block]:
-    n_rows, n_draws, values = len(part.inputs.table), len(draws), draws.values
+    n_rows = len(part.inputs.table)
+    n_draws = len(draws)
+    values = draws.values
     if part.built.is_monte_carlo:  # Its samples multiply the size, and it takes one draw at a time.
-        stacks, graphs, draws_step, rows_step = {}, list(outputs), 1, _FEWEST_ROWS
+        stacks = {}
+        graphs = list(outputs)
+        draws_step = 1
+        rows_step = _FEWEST_ROWS
     else:
         per_draw, per_row = footprint(part, outputs, {p: x[0] for p, x in values.items()})
         widest = max(per_draw, per_row * min(n_rows, _FEWEST_ROWS))

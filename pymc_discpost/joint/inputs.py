@@ -26,8 +26,10 @@ class Inputs:
         For some sites, the placeholder of the cells that are seen, and of a typical row.
     """
 
-    def __init__(self, table: Table, live: Collection[Site], reusable: bool) -> None:
-        self.table, self.live, self.reusable = table, live, reusable
+    def __init__(self, table: Table, live: Collection[Site], *, reusable: bool) -> None:
+        self.table = table
+        self.live = live
+        self.reusable = reusable
         self.rows: dict[Variable, Cells] = dict(table.values)
         self.whole: dict[Variable, np.ndarray] = {}
         self.masks: dict[Site, TensorVariable] = {}
@@ -51,18 +53,18 @@ class Inputs:
         self.centres[site] = self.shared(typical, any_length=False)
         return self.centres[site]
 
-    def per_row(self, array: Cells, any_length: bool = False) -> TensorVariable:
+    def per_row(self, array: Cells, *, any_length: bool = False) -> TensorVariable:
         """A placeholder for one row of the array."""
-        placeholder = _placeholder(array.dtype.name, array.shape[1:], any_length)
+        placeholder = _placeholder(array.dtype.name, array.shape[1:], any_length=any_length)
         self.rows[placeholder] = array
         return placeholder
 
-    def shared(self, array: np.ndarray, any_length: bool = True) -> TensorVariable:
+    def shared(self, array: np.ndarray, *, any_length: bool = True) -> TensorVariable:
         """A placeholder for the whole array; with `any_length`, other data give the same graph."""
-        placeholder = _placeholder(array.dtype.name, array.shape, any_length)
+        placeholder = _placeholder(array.dtype.name, array.shape, any_length=any_length)
         self.whole[placeholder] = array
         return placeholder
 
 
-def _placeholder(dtype: str, shape: tuple[int, ...], any_length: bool) -> TensorVariable:
+def _placeholder(dtype: str, shape: tuple[int, ...], *, any_length: bool) -> TensorVariable:
     return pt.tensor(dtype=dtype, shape=(None, *shape[1:]) if any_length else shape)

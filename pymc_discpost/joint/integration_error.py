@@ -17,10 +17,12 @@ from pymc_discpost.joint.matrix import Joint, build_joint
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.table import Table
 
-PROBABILITY_TOLERANCE, LOG_TOLERANCE = 1e-3, 1e-2
+PROBABILITY_TOLERANCE = 1e-3
+LOG_TOLERANCE = 1e-2
 # The error is measured on a few rows and draws, so a rule is chosen with room to spare.
 _MARGIN_OF_SAFETY = 0.2
-_ROWS_CHECKED, _DRAWS_CHECKED = 24, 3
+_ROWS_CHECKED = 24
+_DRAWS_CHECKED = 3
 # A finer rule is not taken unasked if it needs more joint states than this.
 _AFFORDABLE = 30_000
 
@@ -74,7 +76,10 @@ class Gauge:
     """Compares rules on some rows and draws. `weight` is that of the margin in the likelihood."""
 
     def __init__(self, analysis: Analysis, table: Table, draws: Draws, weight: float = 0.0) -> None:
-        self._analysis, self._table, self._draws, self._weight = analysis, table, draws, weight
+        self._analysis = analysis
+        self._table = table
+        self._draws = draws
+        self._weight = weight
         self.joints: dict[Integration, Joint] = {}
         self._values = cache(self._predictions_and_terms)
 
@@ -88,8 +93,8 @@ class Gauge:
         except OverBudget:
             return QuadratureReport(np.inf, np.inf, orders, None)
         errors = (
-            float(np.abs(own[own != true] - true[own != true]).max(initial=0.0))
-            for own, true in zip(self._values(integration), self._values(finer), strict=True)
+            float(np.abs(found[found != true] - true[found != true]).max(initial=0.0))
+            for found, true in zip(self._values(integration), self._values(finer), strict=True)
         )
         return QuadratureReport(next(errors), next(errors), orders, max(reference.values()))
 
@@ -101,7 +106,8 @@ class Gauge:
         return self.joints[integration]
 
     def _predictions_and_terms(self, integration: Integration) -> tuple[np.ndarray, np.ndarray]:
-        joint, shape = self.joint(integration), (len(self._draws), len(self._table))
+        joint = self.joint(integration)
+        shape = (len(self._draws), len(self._table))
         target = joint.analysis.target
         codes = joint.analysis.label_codes(self._table)
         conditional = np.empty((target.n_columns, *shape))
@@ -110,8 +116,10 @@ class Gauge:
             conditional[:, block.draws, block.rows] = block.log_conditional
             if block.log_margin is not None:
                 terms[block.draws, block.rows] = self._weight * block.log_margin
-        own = np.where(codes < 0, conditional.max(axis=0), conditional[codes, :, range(shape[1])].T)
-        return target.predictions(conditional), terms + own
+        at_label = np.where(
+            codes < 0, conditional.max(axis=0), conditional[codes, :, range(shape[1])].T
+        )
+        return target.predictions(conditional), terms + at_label
 
 
 def accurate_joint(

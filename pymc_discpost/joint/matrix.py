@@ -55,7 +55,7 @@ class Joint:
     def is_monte_carlo(self) -> bool:
         return any(part.built.is_monte_carlo for part in self.parts)
 
-    def inputs(self, margin: bool) -> set[Variable]:
+    def inputs(self, *, margin: bool) -> set[Variable]:
         """The placeholders that the conditional reads, and with `margin` those of p(x) too."""
         return set(free_inputs(x for part in self.parts for x in part.outputs[: 1 + margin]))
 
@@ -70,7 +70,8 @@ def build_joint(
 ) -> Joint:
     """Build L for a table, and for its gaps; see `Inputs` for `live` and `reusable`."""
     analysis = analysis.for_table(table)
-    filled, totals = with_target(analysis, table), partial(_totals, analysis.target)
+    filled = with_target(analysis, table)
+    totals = partial(_totals, analysis.target)
     parts = build_parts(analysis, filled, integration, totals, live=live, reusable=reusable)
     return Joint(analysis, table, [_as_two(analysis.target, part) for part in parts])
 
@@ -110,7 +111,7 @@ def _by_class(kind: Classes, builder: Builder, density: RowDensity) -> list[Tens
 def _with_and_without_target(
     kind: Quantity, builder: Builder, density: RowDensity
 ) -> list[TensorVariable]:
-    """The terms that the target reaches, at its value and with it removed; and all the others."""
+    """Three totals: of the terms linked to the target, at its value and integrated; of the rest."""
     target = builder.analysis.row.target
     itself = Unknown(target.name, target.value)
     [group] = [g for g in connected(density.terms, [itself, *density.unknowns]) if itself in g]
@@ -139,7 +140,8 @@ def _conditional_and_margin(kind: Quantity, part: Part) -> Part:
     at_value, margin, common = part.outputs
     if part.built.is_monte_carlo:
         both, common = _averaged(part, pt.stack(pt.broadcast_arrays(at_value, margin), 1), common)
-        at_value, margin = both[:, 0], both[:, 1]
+        at_value = both[:, 0]
+        margin = both[:, 1]
     return replace(part, outputs=[pt.shape_padright(at_value - margin), margin + common])
 
 

@@ -18,7 +18,8 @@ from pymc_discpost.rows.structure import Observations, Site, Term
 from pymc_discpost.rows.table import Table
 
 # A further group is a further graph to compile, so it must save this share of cells, and this many.
-_WORTH_SHARE, _WORTH_CELLS = 0.3, 1500
+_WORTH_SHARE = 0.3
+_WORTH_CELLS = 1500
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ def _split(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
     def padded_size(order: np.ndarray) -> np.ndarray:
         return np.maximum.accumulate(counts[order]).sum(axis=1) * np.arange(1, len(order) + 1)
 
-    before, after = padded_size(rows), padded_size(rows[::-1])[::-1]
+    before = padded_size(rows)
+    after = padded_size(rows[::-1])[::-1]
     saved = before[-1] - before[:-1] - after[1:]
     if saved.max(initial=0) < max(_WORTH_CELLS, _WORTH_SHARE * before[-1]):
         return [rows]
@@ -60,28 +62,31 @@ def _split(rows: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
 
 
 def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
-    row, table = analysis.row, replace(whole, observations={}).take(rows)
-    values, gaps = dict(table.values), dict(table.gaps)
-    positions, present = {}, {}
+    row = analysis.row
+    table = replace(whole, observations={}).take(rows)
+    values = dict(table.values)
+    gaps = dict(table.gaps)
+    positions = {}
+    present = {}
     stacks: dict[Variable, TensorVariable] = {}
-    for observations, own in whole.observations.items():
+    for observations, measured in whole.observations.items():
         positions[observations] = places = _positions(whole, observations, rows)
         present[observations] = pt.tensor("present", dtype="bool", shape=places.shape[1:])
         values[present[observations]] = places >= 0
         latents = [site.value for site in row.latents if site.observations is observations]
-        stacks |= {x: stack_of(x, places.shape[1]) for x in [*own.values, *latents]}
+        stacks |= {x: stack_of(x, places.shape[1]) for x in [*measured.values, *latents]}
         # Padding repeats a real observation, so as to be valid.
         picks = np.where(places < 0, np.maximum(places[:, :1], 0), places)
-        for placeholder, array in own.values.items():
+        for placeholder, array in measured.values.items():
             array = array if len(array) else _stand_in(analysis, observations, placeholder)
             values[stacks[placeholder]] = array[picks]
-        for placeholder, mask in own.gaps.items():
+        for placeholder, mask in measured.gaps.items():
             missing = mask[picks] & (places >= 0).reshape(places.shape + (1,) * placeholder.ndim)
             gaps |= {stacks[placeholder]: missing} if missing.any() else {}
 
     def widened(graph: TensorVariable) -> TensorVariable:
-        own = {x: stack for x, stack in stacks.items() if reads(graph, [x])}
-        return batch(graph, own) if own else graph
+        measured = {x: stack for x, stack in stacks.items() if reads(graph, [x])}
+        return batch(graph, measured) if measured else graph
 
     def site_of(site: Site) -> Site:
         if site.observations is None:
@@ -106,7 +111,8 @@ def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
 
 def _positions(table: Table, observations: Observations, rows: np.ndarray) -> np.ndarray:
     counts = table.counts(observations)
-    starts, places = (np.cumsum(counts) - counts)[rows], np.arange(max(counts[rows].max(), 1))
+    starts = (np.cumsum(counts) - counts)[rows]
+    places = np.arange(max(counts[rows].max(), 1))
     by_row = np.append(np.argsort(table.observations[observations].index, kind="stable"), -1)
     return by_row[np.where(places < counts[rows, None], starts[:, None] + places, -1)]
 

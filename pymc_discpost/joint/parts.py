@@ -55,6 +55,7 @@ class Builder:
         terms: list[LogTerm],
         unknowns: list[Unknown],
         kept: Sequence[Unknown] = (),
+        *,
         drawn: bool = False,
     ) -> Reduction:
         """Remove the unknowns, in a way that suits drawing them if they are to be `drawn`."""
@@ -93,6 +94,7 @@ def build_parts(
     table: Table,
     integration: Integration,
     build: Callable[[Builder], Sequence[TensorVariable]],
+    *,
     live: Collection[Site] = (),
     reusable: bool = False,
 ) -> list[Part]:
@@ -101,7 +103,9 @@ def build_parts(
     def part(group: Padded, cap: int | None) -> Part:
         quadrature = Quadrature(integration, cap)
         rule = MonteCarlo() if integration.method == "monte_carlo" else quadrature
-        builder = Builder(group.analysis, Inputs(group.table, live, reusable), quadrature, rule)
+        builder = Builder(
+            group.analysis, Inputs(group.table, live, reusable=reusable), quadrature, rule
+        )
         outputs = build(builder)
         read = [x for x in free_inputs(outputs) if x in builder.inputs.rows or x in builder.noises]
         stacks = {leaf: _stack(leaf, builder.inputs) for leaf in read}

@@ -59,7 +59,8 @@ class RowDensity:
     removals: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        row, classes = self.analysis.row, self.analysis.target.classes
+        row = self.analysis.row
+        classes = self.analysis.target.classes
         if self.target == "open" and classes:
             value = row.target.value
             self.label = Unknown(row.target.name, new_index(value.type.shape), states=len(classes))
@@ -70,7 +71,7 @@ class RowDensity:
             is_needed = site.is_parent or site is row.target
             if site is row.target and self.target == "open":
                 self._add(site.name, self._target_term(site))
-                self._own_term = self.terms[-1]
+                self._term_of_target = self.terms[-1]
             elif site.observed is None or (is_needed and self.inputs.gaps(site) is not None):
                 self._add_unknown(site)
             else:
@@ -83,14 +84,14 @@ class RowDensity:
         return rebuild([graph], self._memo, reapply)[0]
 
     def without_target(self, terms: list[LogTerm]) -> tuple[list[LogTerm], Choice]:
-        """Some terms with an open target that has no classes as one more latent, and its choice."""
+        """The terms with a count or continuous target turned into a latent, and that latent."""
         site = self.analysis.row.target
         choice = self._choice(site, None)
         value = {site.value: self.indexed(choice.value.astype(site.value.dtype))}
-        others = [term for term in terms if term is not self._own_term]
+        others = [term for term in terms if term is not self._term_of_target]
         graphs = rebuild([term.graph for term in others], value, reapply)
-        own = LogTerm(self.indexed(choice.log_weight), self._own_term.names)
-        return [own, *(LogTerm(x, t.names) for x, t in zip(graphs, others, strict=True))], choice
+        prior = LogTerm(self.indexed(choice.log_weight), self._term_of_target.names)
+        return [prior, *(LogTerm(x, t.names) for x, t in zip(graphs, others, strict=True))], choice
 
     def _add(self, name: str, graph: TensorVariable, present: TensorVariable | None = None) -> None:
         if present is not None:
@@ -99,7 +100,8 @@ class RowDensity:
 
     def _target_term(self, target: Site) -> TensorVariable:
         """Its logp, without the checks where they cannot fail."""
-        op, parameters = target.distribution.op, target.distribution.parameters
+        op = target.distribution.op
+        parameters = target.distribution.parameters
         if isinstance(op, pm.Categorical) and self.analysis.row.facts.is_simplex(parameters[0]):
             return pick(log_or_impossible(parameters[0]), target.value)
         return target.logp
@@ -119,7 +121,8 @@ class RowDensity:
             self.removals[site.name] = how
 
     def _by_kernel(self, site: Site) -> list[TensorVariable] | None:
-        kernel, target = kernel_for(site.distribution.op), self.analysis.row.target.value
+        kernel = kernel_for(site.distribution.op)
+        target = self.analysis.row.target.value
         if kernel is None:
             return None
         parameters = tuple(map(self.indexed, site.distribution.parameters))
@@ -165,7 +168,8 @@ class RowDensity:
         self._memo = dict(self.values)
 
     def _only_in_gaps(self, site: Site, choice: Choice, seen: TensorVariable) -> Choice:
-        gaps, value = self.inputs.gaps(site), pt.switch(seen, site.value, choice.value)
+        gaps = self.inputs.gaps(site)
+        value = pt.switch(seen, site.value, choice.value)
         assert gaps is not None
         if choice.log_weight.ndim < seen.ndim:
             if not are_whole_events(site, gaps):
@@ -173,6 +177,7 @@ class RowDensity:
                     f'"{site.name}" has gaps in part of a {site.distribution.name} vector that '
                     "other variables read. Mark the whole vector as missing."
                 )
-            seen, gaps = seen.all(axis=event_axes(site)), gaps.any(axis=event_axes(site))
+            seen = seen.all(axis=event_axes(site))
+            gaps = gaps.any(axis=event_axes(site))
         unknowns = [replace(unknown, seen=seen, gaps=gaps) for unknown in choice.unknowns]
         return Choice(value, pt.switch(seen, 0.0, choice.log_weight), choice.how, unknowns)

@@ -33,31 +33,42 @@ def parameters_of(distribution: Distribution) -> Iterator[TensorVariable]:
 def can_be_simulated(site: Site, gaps: np.ndarray) -> bool:
     """Whether nothing else reads the gaps, and a rule here draws them."""
 
-    def has_generator(own: Distribution) -> bool:
-        is_wrapper = isinstance(own.op, pm.Censored | pm.Mixture | pm.DiracDelta)
-        is_plain = isinstance(own.op, RandomVariable) and not own.name.startswith("CustomDist")
-        return is_plain or (is_wrapper and all(map(has_generator, own.components)))
+    def has_generator(distribution: Distribution) -> bool:
+        is_wrapper = isinstance(distribution.op, pm.Censored | pm.Mixture | pm.DiracDelta)
+        is_plain = isinstance(distribution.op, RandomVariable) and not distribution.name.startswith(
+            "CustomDist"
+        )
+        return is_plain or (is_wrapper and all(map(has_generator, distribution.components)))
 
-    def has_completion(own: Distribution) -> bool:
-        is_known = _complete.dispatch(type(own.op)) is not _complete.dispatch(object)
-        return is_known and all(map(has_completion, own.components))
+    def has_completion(distribution: Distribution) -> bool:
+        is_known = _complete.dispatch(type(distribution.op)) is not _complete.dispatch(object)
+        return is_known and all(map(has_completion, distribution.components))
 
-    own = site.distribution
-    if site.is_parent or any(reads(x, [site.value]) for x in parameters_of(own)):
+    distribution = site.distribution
+    if site.is_parent or any(reads(x, [site.value]) for x in parameters_of(distribution)):
         return False
-    if site.event_ndim == 1 and has_completion(own):
+    if site.event_ndim == 1 and has_completion(distribution):
         return True
-    is_vector_mixture = bool(own.components) and site.event_ndim > 0
-    return are_whole_events(site, gaps) and has_generator(own) and not is_vector_mixture
+    is_vector_mixture = bool(distribution.components) and site.event_ndim > 0
+    return are_whole_events(site, gaps) and has_generator(distribution) and not is_vector_mixture
 
 
 def simulate_gaps(
     site: Site, cells: np.ndarray, gaps: np.ndarray, parameters: Parameters, rng: Rng
 ) -> np.ndarray:
     """The cells, with draws in their gaps."""
-    own, gaps = site.distribution, np.broadcast_to(gaps, cells.shape)
-    completed = _complete(own.op, own, parameters, cells, gaps, rng) if site.event_ndim else None
-    drawn = completed[0] if completed else _simulate(own.op, own, parameters, cells.shape, rng)
+    distribution = site.distribution
+    gaps = np.broadcast_to(gaps, cells.shape)
+    completed = (
+        _complete(distribution.op, distribution, parameters, cells, gaps, rng)
+        if site.event_ndim
+        else None
+    )
+    drawn = (
+        completed[0]
+        if completed
+        else _simulate(distribution.op, distribution, parameters, cells.shape, rng)
+    )
     return np.where(gaps, drawn, cells)
 
 
@@ -70,7 +81,9 @@ def _picks(weights: np.ndarray, shape: Shape, rng: Rng) -> np.ndarray:
 
 
 @singledispatch
-def _simulate(op: Op, own: Distribution, given: Parameters, shape: Shape, rng: Rng) -> np.ndarray:
+def _simulate(
+    op: Op, distribution: Distribution, given: Parameters, shape: Shape, rng: Rng
+) -> np.ndarray:
     """Draws of this shape, which take no notice of the seen cells."""
     size = shape[: len(shape) - op.ndim_supp]
     parameters = [_with_rank(next(given), len(size) + core) for core in op.ndims_params]
@@ -78,21 +91,30 @@ def _simulate(op: Op, own: Distribution, given: Parameters, shape: Shape, rng: R
 
 
 @_simulate.register(pm.DiracDelta)
-def _constant(op: Op, own: Distribution, given: Parameters, shape: Shape, rng: Rng) -> np.ndarray:
+def _constant(
+    op: Op, distribution: Distribution, given: Parameters, shape: Shape, rng: Rng
+) -> np.ndarray:
     return np.broadcast_to(_with_rank(next(given), len(shape)), shape)
 
 
 @_simulate.register(pm.Censored)
-def _censored(op: Op, own: Distribution, given: Parameters, shape: Shape, rng: Rng) -> np.ndarray:
-    bounds, [inner] = [_with_rank(next(given), len(shape)) for _ in range(2)], own.components
+def _censored(
+    op: Op, distribution: Distribution, given: Parameters, shape: Shape, rng: Rng
+) -> np.ndarray:
+    bounds = [_with_rank(next(given), len(shape)) for _ in range(2)]
+    [inner] = distribution.components
     return np.clip(_simulate(inner.op, inner, given, shape, rng), *bounds)
 
 
 @_simulate.register(pm.Mixture)
-def _mixture(op: Op, own: Distribution, given: Parameters, shape: Shape, rng: Rng) -> np.ndarray:
+def _mixture(
+    op: Op, distribution: Distribution, given: Parameters, shape: Shape, rng: Rng
+) -> np.ndarray:
     weights = _with_rank(next(given), len(shape) + 1)
-    each = shape if own.components[1:] else (*shape, weights.shape[-1])
-    options = np.stack([_simulate(x.op, x, given, each, rng) for x in own.components], axis=-1)
+    each = shape if distribution.components[1:] else (*shape, weights.shape[-1])
+    options = np.stack(
+        [_simulate(x.op, x, given, each, rng) for x in distribution.components], axis=-1
+    )
     return np.take_along_axis(options.reshape(*shape, -1), _picks(weights, shape, rng), -1)[..., 0]
 
 
@@ -102,7 +124,7 @@ Completed = tuple[np.ndarray, np.ndarray]
 
 @singledispatch
 def _complete(
-    op: Op, own: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
+    op: Op, distribution: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
 ) -> Completed | None:
     """The rule of a distribution of vectors, if it has one."""
     return None
@@ -110,18 +132,21 @@ def _complete(
 
 @_complete.register(pm.MvNormal | pm.MvStudentT)
 def _elliptical(
-    op: Op, own: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
+    op: Op, distribution: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
 ) -> Completed:
     """A free draw, moved by the regression on how far it misses the seen cells."""
     nu = _with_rank(next(given), x.ndim - 1) if isinstance(op, pm.MvStudentT) else None
-    mean, scale = _with_rank(next(given), x.ndim), _with_rank(next(given), x.ndim + 1)
+    mean = _with_rank(next(given), x.ndim)
+    scale = _with_rank(next(given), x.ndim + 1)
     block = np.where(gaps[..., None] | gaps[..., None, :], np.eye(x.shape[-1]), scale)
     free = np.linalg.cholesky(scale) @ rng.normal(size=(*x.shape, 1))
     known = ~gaps[..., None] * np.concatenate([(x - mean)[..., None], free], axis=-1)
     solved = np.linalg.solve(block, known)
     shift, explained = np.moveaxis(scale @ solved, -1, 0)
-    distance, size = (known * solved)[..., 0].sum(axis=-1), (~gaps).sum(axis=-1)
-    logp, noise = -np.linalg.slogdet(block)[1] / 2, free[..., 0] - explained
+    distance = (known * solved)[..., 0].sum(axis=-1)
+    size = (~gaps).sum(axis=-1)
+    logp = -np.linalg.slogdet(block)[1] / 2
+    noise = free[..., 0] - explained
     if nu is None:
         return mean + shift + noise, logp - (distance + size * np.log(2 * np.pi)) / 2
     logp += gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
@@ -129,7 +154,7 @@ def _elliptical(
     return mean + shift + noise, logp - (nu + size) / 2 * np.log1p(distance / nu)
 
 
-def _shares_of_gaps(alpha: np.ndarray, gaps: np.ndarray, rng: Rng) -> np.ndarray:
+def _proportions_of_gaps(alpha: np.ndarray, gaps: np.ndarray, rng: Rng) -> np.ndarray:
     """A Dirichlet draw over the gaps, by logarithms, since small shares would all round to 0."""
     alpha = np.broadcast_to(alpha, gaps.shape)
     logs = np.log(rng.gamma(alpha + 1)) - rng.exponential(size=gaps.shape) / alpha
@@ -148,43 +173,47 @@ def _log_beta(alpha: np.ndarray) -> np.ndarray:
 
 @_complete.register(pm.Dirichlet)
 def _dirichlet(
-    op: Op, own: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
+    op: Op, distribution: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
 ) -> Completed:
     alpha = _with_rank(next(given), x.ndim)
-    shares, lumps = _lumped(x, gaps, 1.0), _lumped(alpha, gaps, alpha.sum(axis=-1))
-    logp = xlogy(np.where(lumps > 1e-12, lumps - 1, 0), shares).sum(axis=-1) - _log_beta(lumps)
-    return shares[..., -1:] * _shares_of_gaps(alpha, gaps, rng), logp
+    proportions = _lumped(x, gaps, 1.0)
+    lumps = _lumped(alpha, gaps, alpha.sum(axis=-1))
+    logp = xlogy(np.where(lumps > 1e-12, lumps - 1, 0), proportions).sum(axis=-1) - _log_beta(lumps)
+    return proportions[..., -1:] * _proportions_of_gaps(alpha, gaps, rng), logp
 
 
 @_complete.register(pm.Multinomial | pm.DirichletMultinomial)
 def _counts(
-    op: Op, own: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
+    op: Op, distribution: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
 ) -> Completed:
-    n, weights = _with_rank(next(given), x.ndim - 1), _with_rank(next(given), x.ndim)
-    counts, lumps = _lumped(x, gaps, n), _lumped(weights, gaps, weights.sum(axis=-1))
+    n = _with_rank(next(given), x.ndim - 1)
+    weights = _with_rank(next(given), x.ndim)
+    counts = _lumped(x, gaps, n)
+    lumps = _lumped(weights, gaps, weights.sum(axis=-1))
     logp = gammaln(n + 1) - gammaln(counts + 1).sum(axis=-1)
     if isinstance(op, pm.Multinomial):
-        shares = np.where(gaps, weights, 0) + 1e-300
+        proportions = np.where(gaps, weights, 0) + 1e-300
         logp += xlogy(counts, lumps).sum(axis=-1)
     else:
-        shares = _shares_of_gaps(weights, gaps, rng)
+        proportions = _proportions_of_gaps(weights, gaps, rng)
         logp += _log_beta(lumps + counts) - _log_beta(lumps)
     rest = counts[..., -1].astype(int)
-    return rng.multinomial(rest, shares / shares.sum(axis=-1, keepdims=True)), logp
+    return rng.multinomial(rest, proportions / proportions.sum(axis=-1, keepdims=True)), logp
 
 
 @_complete.register(pm.Mixture)
 def _of_some_component(
-    op: Op, own: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
+    op: Op, distribution: Distribution, given: Parameters, x: np.ndarray, gaps: np.ndarray, rng: Rng
 ) -> Completed:
     weights = _with_rank(next(given), x.ndim)
-    if not own.components[1:]:
+    if not distribution.components[1:]:
         shape = (*x.shape[:-1], weights.shape[-1], x.shape[-1])
         x, gaps = (np.broadcast_to(cells[..., None, :], shape) for cells in (x, gaps))
-    each = [_complete(part.op, part, given, x, gaps, rng) for part in own.components]
+    each = [_complete(part.op, part, given, x, gaps, rng) for part in distribution.components]
     vectors, logps = zip(*filter(None, each), strict=True)
-    if own.components[1:]:
-        vectors, logps = (np.stack(vectors, axis=-2),), (np.stack(logps, axis=-1),)
+    if distribution.components[1:]:
+        vectors = (np.stack(vectors, axis=-2),)
+        logps = (np.stack(logps, axis=-1),)
     with np.errstate(divide="ignore"):
         parts = np.log(weights) + logps[0]
     picks = _picks(softmax(parts, axis=-1), parts.shape[:-1], rng)[..., None]

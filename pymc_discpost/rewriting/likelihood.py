@@ -44,7 +44,7 @@ def add_likelihood(
     analysis = replace(rewrite.analysis.for_table(table), table=table)
     name, is_live = analysis.row.target.name, rewrite.follows_data and can_be_live(analysis, table)
     read = replace(analysis, row=_reading_deterministics(analysis, model, find))
-    row, live = read.row, LiveData(read, find, is_live, rewrite.follows_data)
+    row, live = read.row, LiveData(read, find, per_row=is_live, shows=rewrite.follows_data)
     joint = build_joint(
         read, table, rewrite.integration, live=live.sites, reusable=rewrite.reusable
     )

@@ -77,14 +77,20 @@ def _has_plain_gaps(site: Site, row: RowModel) -> bool:
 class LiveData:
     """Symbolic values, read from the containers, for the inputs that depend on them.
 
-    Unless `per_row`, only the settings are followed. If the model still `shows` the other
-    containers, they must then stay as they are.
+    With `per_row`, every container is followed. Without it, only those that all rows share are.
+    If the model still `shows` the per-row containers to `pm.set_data`, a change to one is an error.
     """
 
     def __init__(
-        self, analysis: Analysis, find: Callable[[Variable], Variable], per_row: bool, shows: bool
+        self,
+        analysis: Analysis,
+        find: Callable[[Variable], Variable],
+        *,
+        per_row: bool,
+        shows: bool,
     ) -> None:
-        self._analysis, row = analysis, analysis.row
+        self._analysis = analysis
+        row = analysis.row
         wanted = {
             p: c for p, c in row.containers.items() if per_row or shows or p not in row.data_columns
         }
@@ -100,7 +106,8 @@ class LiveData:
         self._minibatches: dict[Variable, TensorVariable] = {}
         for placeholder, column in row.data_columns.items() if per_row else ():
             shape = [None if a == column.axis else n for a, n in enumerate(placeholder.type.shape)]
-            tensor, block = with_shape(tensors[placeholder], shape), column.value.type.shape
+            tensor = with_shape(tensors[placeholder], shape)
+            block = column.value.type.shape
             if row.containers[placeholder].is_minibatch and tensor.ndim == 1:
                 self._minibatches[column.value] = tensors[placeholder]
             self._columns[column.value] = rows_first(
@@ -131,7 +138,8 @@ class LiveData:
         if self._fixed:
             now = pt.concatenate([tensor.astype("float64").ravel() for tensor in self._fixed])
             then = pytensor.shared(np.array(Interpreter()(lowered(now))), f"{row.target.name}_data")
-            first, second = now[: then.shape[0]], then[: now.shape[0]]
+            first = now[: then.shape[0]]
+            second = then[: now.shape[0]]
             is_same = pt.eq(first, second) | (pt.isnan(first) & pt.isnan(second))
             yield pt.all(is_same) & pt.eq(now.shape[0], then.shape[0])
 
@@ -150,7 +158,9 @@ class LiveData:
 
     def inputs_of(self, part: Part) -> dict[Variable, TensorVariable]:
         """What stands for each input of the part that follows a per-row container."""
-        inputs, rows, whole = part.inputs, dict(self._columns), {}
+        inputs = part.inputs
+        rows = dict(self._columns)
+        whole = {}
         for site in self.sites:
             data = self.raw(site)
             missing = pt.isnan(data)

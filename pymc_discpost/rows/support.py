@@ -41,32 +41,39 @@ def bounds(distribution: Distribution, known: Known) -> Bounds:
 
 
 @singledispatch
-def _bounds(op: Op | None, own: Distribution, of: _Extremes) -> Bounds:
+def _bounds(op: Op | None, distribution: Distribution, of: _Extremes) -> Bounds:
     return -np.inf, np.inf
 
 
-_bounds.register(pm.Bernoulli, lambda op, own, of: (0, 1))
-_bounds.register(pm.Categorical, lambda op, own, of: (0, own.parameters[-1].type.shape[-1] - 1))
-_bounds.register(pm.Binomial | pm.BetaBinomial, lambda op, own, of: (0, of.most(own.parameters[0])))
-_bounds.register(pm.HyperGeometric, lambda op, own, of: (0, of.most(own.parameters[2])))
+_bounds.register(pm.Bernoulli, lambda op, distribution, of: (0, 1))
+_bounds.register(
+    pm.Categorical, lambda op, distribution, of: (0, distribution.parameters[-1].type.shape[-1] - 1)
+)
+_bounds.register(
+    pm.Binomial | pm.BetaBinomial,
+    lambda op, distribution, of: (0, of.most(distribution.parameters[0])),
+)
+_bounds.register(
+    pm.HyperGeometric, lambda op, distribution, of: (0, of.most(distribution.parameters[2]))
+)
 _bounds.register(pm.Poisson | pm.NegativeBinomial | pm.DiscreteWeibull, lambda *_: (0, np.inf))
 _bounds.register(pm.Geometric, lambda *_: (1, np.inf))
 
 
 @_bounds.register(pm.DiscreteUniform | pm.DiracDelta)
-def _between_parameters(op: Op, own: Distribution, of: _Extremes) -> Bounds:
-    return of.least(own.parameters[0]), of.most(own.parameters[-1])
+def _between_parameters(op: Op, distribution: Distribution, of: _Extremes) -> Bounds:
+    return of.least(distribution.parameters[0]), of.most(distribution.parameters[-1])
 
 
 @_bounds.register(pm.Truncated | pm.Censored)
-def _cut_off(op: Op, own: Distribution, of: _Extremes) -> Bounds:
-    *inner, lower, upper = own.parameters
-    [base] = own.components or [Distribution(op.base_rv_op, tuple(inner))]
+def _cut_off(op: Op, distribution: Distribution, of: _Extremes) -> Bounds:
+    *inner, lower, upper = distribution.parameters
+    [base] = distribution.components or [Distribution(op.base_rv_op, tuple(inner))]
     inner_lower, inner_upper = _bounds(base.op, base, of)
     return max(inner_lower, of.least(lower)), min(inner_upper, of.most(upper))
 
 
 @_bounds.register(pm.Mixture)
-def _mixture(op: Op, own: Distribution, of: _Extremes) -> Bounds:
-    lowers, uppers = zip(*(_bounds(c.op, c, of) for c in own.components), strict=True)
+def _mixture(op: Op, distribution: Distribution, of: _Extremes) -> Bounds:
+    lowers, uppers = zip(*(_bounds(c.op, c, of) for c in distribution.components), strict=True)
     return min(lowers), max(uppers)

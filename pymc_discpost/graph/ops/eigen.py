@@ -8,10 +8,10 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat.graphs import Eigh
+from pymc_discpost.compat.graphs import Eigh, HasPullback
 
 
-class SymmetricEigh(Eigh):
+class SymmetricEigh(HasPullback, Eigh):
     """PyTensor's own gradient uses ops that Numba can run on a stack only through Python."""
 
     def pullback(self, inputs: Sequence, outputs: Sequence, gradients: Sequence) -> list[Variable]:
@@ -25,8 +25,6 @@ class SymmetricEigh(Eigh):
         distances = pt.switch(is_diagonal, 1.0, values - values[:, None])
         inner = pt.switch(is_diagonal, of_values, vectors.T @ of_vectors / distances)
         return [vectors @ inner @ vectors.T]
-
-    L_op = pullback  # Its name in PyTensor 2.
 
 
 def eigh(matrices: TensorVariable) -> tuple[TensorVariable, TensorVariable]:

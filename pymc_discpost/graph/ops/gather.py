@@ -1,7 +1,6 @@
 """The one form of integer indexing that the analysis has to understand."""
 
 from collections.abc import Sequence
-from math import prod
 
 import numpy as np
 import pytensor.tensor as pt
@@ -10,6 +9,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor import TensorLike
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import advanced_index
 from pymc_discpost.graph.axes import Links, OutputAxis, op_links
 from pymc_discpost.graph.batch import batch_node
 from pymc_discpost.graph.edit import constant, lengths, only_rearranges, with_shape
@@ -60,11 +60,15 @@ only_rearranges.register(Gather, lambda op: True)
 
 @op_links.register(Gather)
 def _links(op: Gather, output: OutputAxis) -> Links:
-    indices, axis = output.node.inputs[1:], output.axis
+    indices = output.node.inputs[1:]
+    axis = output.axis
     if axis >= indices[0].ndim:
         return output.first_only(axis - indices[0].ndim + len(indices))
-    own = identity_index(output.node, axis, output.n)
-    return [own, *(None if a == own else output.aligned(i, axis) for a, i in enumerate(indices))]
+    identity = identity_index(output.node, axis, output.n)
+    return [
+        identity,
+        *(None if a == identity else output.aligned(i, axis) for a, i in enumerate(indices)),
+    ]
 
 
 def identity_index(node: Apply, axis: int, n: int) -> int | None:
@@ -89,8 +93,8 @@ def _batch(op: Gather, node: Apply, inputs: list[Variable]) -> list[TensorVariab
     if all(index.ndim == rank for index in indices):
         return [pt.moveaxis(gather(pt.moveaxis(base, 0, len(indices)), *indices), rank, 0)]
     n = lengths(base)[0]
-    own = constant(range(n), "int64") if isinstance(n, int) else pt.arange(n)
-    return [gather(base, pt.shape_padright(own, rank), *indices)]
+    positions = constant(range(n), "int64") if isinstance(n, int) else pt.arange(n)
+    return [gather(base, pt.shape_padright(positions, rank), *indices)]
 
 
 @lower_node.register(Gather)
@@ -120,9 +124,4 @@ def _index(base: TensorVariable, *indices: TensorVariable) -> TensorVariable:
 def _look_up(base: TensorVariable, indices: Sequence[TensorVariable]) -> TensorVariable:
     if all(isinstance(index, Constant) and index.data.size == 1 for index in indices):
         return pt.shape_padleft(base[tuple(i.data.item() for i in indices)], indices[0].ndim)
-    sizes, rest = base.type.shape[: len(indices)], lengths(base)[len(indices) :]
-    if rest and indices[1:] and None not in sizes and all(isinstance(x, Constant) for x in indices):
-        # PyTensor 3.4 rewrites base[arange, arange] as a diagonal, and can misplace its axis.
-        cells = np.ravel_multi_index([index.data for index in indices], sizes, "wrap")
-        return base.reshape((prod(sizes), *rest))[constant(cells)]
-    return base[tuple(indices)]
+    return advanced_index(base, indices)

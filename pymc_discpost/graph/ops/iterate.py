@@ -11,6 +11,7 @@ from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import HasPullback, input_shapes
 from pymc_discpost.graph.batch import batch_all, batch_node
 from pymc_discpost.graph.edit import (
     clone,
@@ -26,7 +27,7 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower, lower_node
 
 
-class Iterate(Op):
+class Iterate(HasPullback, Op):
     """Replace `state` by `body` some `steps` times. The result has no gradient.
 
     Its inputs are the first state, and then the values of the `invariants`, which `body` reads too.
@@ -36,7 +37,10 @@ class Iterate(Op):
     def __init__(
         self, state: list[Variable], invariants: list[Variable], body: list[Variable], steps: int
     ) -> None:
-        self.state, self.invariants, self.body, self.steps = state, invariants, body, steps
+        self.state = state
+        self.invariants = invariants
+        self.body = body
+        self.steps = steps
 
     def make_node(self, *inputs: Variable) -> Apply:
         return Apply(self, list(inputs), [part.type() for part in self.state])
@@ -53,12 +57,10 @@ class Iterate(Op):
         return [[False] * len(self.state) for _ in node.inputs]
 
     def infer_shape(self, *arguments: Sequence) -> Sequence:
-        return arguments[-1][: len(self.state)]  # The shapes come last in both versions.
+        return input_shapes(arguments)[: len(self.state)]
 
     def pullback(self, inputs: Sequence, outputs: Sequence, gradients: Sequence) -> list[Variable]:
         return [DisconnectedType()() for _ in inputs]
-
-    L_op = pullback  # Its name in PyTensor 2.
 
     def __eq__(self, other: object) -> bool:
         """Equal loops let the folds of a cross-validation share one compilation."""
@@ -118,7 +120,10 @@ def _lower(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variabl
 
 @node_rewriter([Iterate])
 def iterate_as_scan(graph: FunctionGraph, node: Apply) -> list[TensorVariable]:
-    """Only now, since a Scan makes everything after it slow to build and to differentiate."""
+    """Turn the loop into a Scan as late as possible.
+
+    A Scan makes everything after it slow to build and to differentiate.
+    """
     op: Iterate = node.op
     count = len(op.state)
     distinct = list(dict.fromkeys(node.inputs[count:]))  # Merging can make two of them one.

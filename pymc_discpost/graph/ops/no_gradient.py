@@ -14,26 +14,25 @@ from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.tensor.rewriting.basic import register_specialize
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import HasPullback, input_shapes
 from pymc_discpost.graph.batch import batch_node
 from pymc_discpost.graph.lower import lower_node
 
 
-class NoGradient(TypeCastingOp):
+class NoGradient(HasPullback, TypeCastingOp):
     """The identity, through which no gradient flows."""
 
     def make_node(self, value: Variable) -> Apply:
         return Apply(self, [value], [value.type()])
 
-    def infer_shape(self, *arguments: list) -> list:
-        return arguments[-1]  # The inputs' shapes, which follow the graph only in PyTensor 2.
+    def infer_shape(self, *arguments: Sequence) -> Sequence:
+        return input_shapes(arguments)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False]]
 
     def pullback(self, inputs: Sequence, outputs: Sequence, gradients: Sequence) -> list[Variable]:
         return [DisconnectedType()()]
-
-    L_op = pullback  # Its name in PyTensor 2.
 
 
 def no_gradient(value: TensorVariable) -> TensorVariable:
@@ -50,5 +49,5 @@ def _apply(op: Op, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
 @register_specialize
 @node_rewriter([NoGradient])
 def local_remove_no_gradient(fgraph: FunctionGraph, node: Apply) -> list[Variable]:
-    """Specialising comes after differentiating."""
+    """Drop the op when the graph is specialised, by which time its gradient has been taken."""
     return node.inputs

@@ -42,8 +42,12 @@ class RowWise(Op):
         shape: tuple[int, ...],
         chunk: int | None,
     ) -> None:
-        self.result, self.operands, self.sources = result, operands, sources
-        self.axis, self.shape, self.chunk = axis, shape, chunk
+        self.result = result
+        self.operands = operands
+        self.sources = sources
+        self.axis = axis
+        self.shape = shape
+        self.chunk = chunk
 
     def make_node(self, *inputs: TensorVariable) -> Apply:
         pairs = list(zip(inputs, self.operands, strict=True))
@@ -65,7 +69,8 @@ class RowWise(Op):
         looped = [a for a in range(depth) if any(x.type.shape[a] != 1 for x in shared)]
         folded = [a for a in range(depth) if a not in looped]
         sizes = [lengths(_longest(inputs, axis))[axis] for axis in folded]
-        count, loops = prod(sizes), len(looped)
+        count = prod(sizes)
+        loops = len(looped)
         chunks = [(count + self.chunk - 1) // self.chunk, self.chunk] if self.chunk else []
 
         def prepared(x: TensorVariable, source: int | None) -> TensorVariable:
@@ -74,7 +79,8 @@ class RowWise(Op):
                 x = x.squeeze(tuple(range(loops, depth)))
                 return pt.expand_dims(x, loops) if chunks else x
             x = x.squeeze(depth + source)
-            before, after = lengths(x)[:loops], lengths(x)[depth:]
+            before = lengths(x)[:loops]
+            after = lengths(x)[depth:]
             x = spread(x, [*before, *sizes, *after]).reshape([*before, count, *after])
             if chunks:
                 x = pt.take(x, pt.arange(prod(chunks)) % count, loops)

@@ -4,6 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import SHORTEST_LOOKUP
 from pymc_discpost.graph.ops.contract import contract
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.joint.kernels.feature import Feature, flat
@@ -14,15 +15,18 @@ _MOST_LEVELS = 64
 
 def categorical(feature: Feature) -> list[TensorVariable] | None:
     """One product, over the pairs of a cell and a level that occur."""
-    site, inputs, levels = feature.site, feature.inputs, feature.parameters[0].type.shape[-1]
+    site = feature.site
+    inputs = feature.inputs
+    levels = feature.parameters[0].type.shape[-1]
     value = feature.checked_value(lambda x: (x >= 0) & (x < levels), f"codes 0 to {levels - 1}")
-    shape, codes = site.value.type.shape, inputs.rows[site.value]
+    shape = site.value.type.shape
+    codes = inputs.rows[site.value]
     cells = codes[0].size
     occurs = np.full((cells, levels), site in inputs.live)
     occurs[np.arange(cells), codes.reshape(len(codes), cells)] = True
     if occurs.sum() > _MOST_LEVELS * cells:
         return None
-    occurs[0, :2] = True  # PyTensor 2 cannot differentiate a lookup of open length 1.
+    occurs[0, :SHORTEST_LOOKUP] = True
     cell, level = map(inputs.shared, np.nonzero(occurs))
     if (seen := inputs.seen(site)) is not None:
         value = pt.switch(seen, value, -1)

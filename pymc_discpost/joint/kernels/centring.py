@@ -12,7 +12,8 @@ _ROWS_SAMPLED = 1000
 
 def centre(feature: Feature) -> TensorVariable | None:
     """The training median; None if the rows lie too far from it, for how tightly they cluster."""
-    site, training = feature.site, feature.analysis.table
+    site = feature.site
+    training = feature.analysis.table
     rows = slice(None, None, 1 + len(training) // _ROWS_SAMPLED)
     gaps = training.gaps.get(site.value)
     values = np.ma.masked_array(

@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.compat.graphs import SHORTEST_LOOKUP
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.ops.contract import contract
 from pymc_discpost.graph.ops.gather import gather
@@ -45,7 +46,8 @@ class Feature:
 
     def checked_value(self, is_valid: Callable, expected: str) -> TensorVariable:
         """The value, once the data are known to be valid; NaN where later data are not."""
-        site, cells = self.site, self.inputs.rows[self.site.value]
+        site = self.site
+        cells = self.inputs.rows[self.site.value]
         cells = cells if isinstance(cells, np.ndarray) else cells.data
         if not np.all(valid := is_valid(cells)):
             raise DataError(
@@ -57,7 +59,8 @@ class Feature:
 
     def product(self, statistic: TensorVariable, coefficient: TensorVariable) -> TensorVariable:
         """The sum over the seen cells of statistic × coefficient, both of the same shape."""
-        seen, shape = self.inputs.seen(self.site), statistic.type.shape
+        seen = self.inputs.seen(self.site)
+        shape = statistic.type.shape
         if seen is not None:
             statistic = pt.switch(pt.shape_padright(seen, len(shape) - seen.ndim), statistic, 0.0)
         return contract(flat(statistic, shape), flat(coefficient, shape))
@@ -74,7 +77,8 @@ class Feature:
         The complete columns share one statistic. How many others there are is left open, so
         that data with other gaps give the same graph.
         """
-        shape, gaps = self.site.value.type.shape, self.inputs.gaps(self.site)
+        shape = self.site.value.type.shape
+        gaps = self.inputs.gaps(self.site)
         is_mostly_gappy = gaps is not None and gaps.any(axis=0).mean() > 0.5
         if self.site in self.inputs.live or (is_mostly_gappy and not self.inputs.reusable):
             return contract(self._indicator, flat(coefficient, shape))
@@ -86,8 +90,9 @@ class Feature:
         columns = np.append(0, gappy + 1)
         statistic = np.ones((rows, len(columns)))
         statistic[:, 1:] = ~gaps[:, gappy]
-        if len(columns) == 1:  # PyTensor 2 cannot differentiate a lookup of open length 1.
-            columns, statistic = np.tile(columns, 2), np.tile(statistic / 2, 2)
+        if len(columns) < SHORTEST_LOOKUP:
+            columns = np.tile(columns, 2)
+            statistic = np.tile(statistic / 2, 2)
         cells = flat(coefficient, shape)
         complete = (cells * self.inputs.shared(~gaps.any(axis=0), any_length=False)).sum()
         coefficients = gather(pt.concatenate([complete[None], cells]), self.inputs.shared(columns))
@@ -103,9 +108,9 @@ def flat(tensor: TensorVariable, shape: tuple[int, ...]) -> TensorVariable:
     return tensor.dimshuffle(long_axes) if len(long_axes) == 1 else tensor.reshape((prod(shape),))
 
 
-def log_or_impossible(x: TensorVariable, complement: bool = False) -> TensorVariable:
+def log_or_impossible(x: TensorVariable, *, complement: bool = False) -> TensorVariable:
     """log(x), or log(1 - x), with `IMPOSSIBLE` where that is not finite."""
-    log = simplified_log(x, complement)
+    log = simplified_log(x, complement=complement)
     log = (safe_log(1 - x if complement else x) if log is None else log).astype("float64")
     return pt.switch(log > IMPOSSIBLE, log, IMPOSSIBLE)
 

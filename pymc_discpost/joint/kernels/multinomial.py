@@ -13,11 +13,14 @@ from pymc_discpost.joint.kernels.feature import Feature, flat, penalty
 
 def multinomial(feature: Feature) -> list[TensorVariable] | None:
     """The coefficient is the same under every class, and so cancels."""
-    site, inputs = feature.site, feature.inputs
+    site = feature.site
+    inputs = feature.inputs
     if inputs.gaps(site) is not None:
         return None
-    counts, stored = feature.checked_value(lambda x: x >= 0, "counts"), inputs.rows[site.value]
-    n, (log_p, penalties) = feature.parameters[0], feature.log_probabilities(1)
+    counts = feature.checked_value(lambda x: x >= 0, "counts")
+    stored = inputs.rows[site.value]
+    n = feature.parameters[0]
+    log_p, penalties = feature.log_probabilities(1)
     if not isinstance(stored, np.ndarray):
         stored = stored.astype("float64")
         product = contract(inputs.per_row(stored), flat(log_p, counts.type.shape))
@@ -28,7 +31,8 @@ def multinomial(feature: Feature) -> list[TensorVariable] | None:
         log_factorials = inputs.per_row(np.asarray(logs.sum(axis=1)))
     else:
         product = feature.product(counts, log_p)
-        totals, log_factorials = counts.sum(axis=-1), pt.gammaln(counts + 1).sum(axis=-1)
+        totals = counts.sum(axis=-1)
+        log_factorials = pt.gammaln(counts + 1).sum(axis=-1)
     if not reads(n, [site.value]):
         # Tied to the product, so that a wrong total is not dropped as common to the classes.
         product += penalty(pt.eq(totals, n)).sum()

@@ -14,7 +14,8 @@ def mvnormal(feature: Feature) -> list[TensorVariable] | None:
     if feature.inputs.gaps(feature.site) is not None or (typical := centre(feature)) is None:
         return None
     mu, covariance = feature.parameters
-    value, mean = feature.site.value - typical, mu - typical
+    value = feature.site.value - typical
+    mean = mu - typical
     whitener, log_root, is_valid = whitening(covariance)
     precision = whitener.mT @ whitener
     slope = (precision * pt.expand_dims(mean, -2)).sum(axis=-1)

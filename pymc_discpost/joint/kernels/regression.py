@@ -21,12 +21,14 @@ def regression_on(target: TensorVariable, feature: Feature) -> list[TensorVariab
     linear = linear_parts([mean], [target])[mean] if not reads(sigma, [target]) else None
     if linear is None or (typical := centre(feature)) is None:
         return None
-    labels, shape = feature.analysis.labels(feature.analysis.table), target.type.shape
+    labels = feature.analysis.labels(feature.analysis.table)
+    shape = target.type.shape
     middle = np.nanmedian(labels) if not np.isnan(labels).all() else 0.0
     origin = feature.inputs.shared(np.full(shape, middle), any_length=False)
     mean = substitute(mean, {target: origin})
     slope = substitute(linear, {target: constant(np.ones(shape))})
-    pull, departure = slope / sigma**2, (target - origin).squeeze()
+    pull = slope / sigma**2
+    departure = (target - origin).squeeze()
     first = feature.product(feature.site.value - typical, pull)
     first += feature.sum_over_seen(pull * (typical - mean)).sum()
     second = feature.sum_over_seen(pull * slope).sum()

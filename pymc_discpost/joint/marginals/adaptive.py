@@ -54,14 +54,14 @@ class Adaptive:
     @classmethod
     def of(cls, dimensions: int, order: int | None, refinement: int) -> "Adaptive":
         """The user's order or the default, made finer some times over."""
-        own = order or _DEFAULT_ORDERS.get(dimensions, 1)
+        count = order or _DEFAULT_ORDERS.get(dimensions, 1)
         if dimensions == 1:
-            own = own << refinement if own > 1 else 1 + 8 * refinement
-            return cls(1, own, 1 + sum(own >= enough for enough in _ORDER_FOR_MODES))
-        own += refinement * 2 * max(own // 4, 1)
-        if refinement and own**dimensions > _LARGEST_GRID:
+            count = count << refinement if count > 1 else 1 + 8 * refinement
+            return cls(1, count, 1 + sum(count >= enough for enough in _ORDER_FOR_MODES))
+        count += refinement * 2 * max(count // 4, 1)
+        if refinement and count**dimensions > _LARGEST_GRID:
             return cls(dimensions, 512 * 4**refinement, scattered=True)
-        return cls(dimensions, own, 2 if refinement and can_find_several(dimensions) else 1)
+        return cls(dimensions, count, 2 if refinement and can_find_several(dimensions) else 1)
 
     @property
     def size(self) -> int:
@@ -81,7 +81,8 @@ class Adaptive:
         self, integrand: Integrand, plates: tuple[int, ...], noise: Noise | None = None
     ) -> tuple[TensorVariable, TensorVariable]:
         """Nodes (n, *plates, d) and their log weights. With `noise` they are shifted at random."""
-        d, is_stretched = self.dimensions, nodes.is_stretched(self.order, self.dimensions)
+        d = self.dimensions
+        is_stretched = nodes.is_stretched(self.order, self.dimensions)
 
         def with_prior(points: TensorVariable) -> TensorVariable:
             return integrand(points) + _log_normal(points)
@@ -94,7 +95,7 @@ class Adaptive:
         points = modes.centre + times(modes.root, scores)
         log_weights = log_weights + modes.log_size + _log_normal(points)
         if self.modes > 1:
-            log_weights += _log_probabilities(points, modes)
+            log_weights += _log_responsibilities(points, modes)
         count = points.type.shape[0] * self.modes
         log_weights = broadcast_to(log_weights, points.type.shape[:-1])
         points = points.reshape((count, *plates, d))
@@ -111,7 +112,8 @@ class Adaptive:
         self, plates: tuple[int, ...], noise: Noise | None
     ) -> tuple[TensorVariable, TensorVariable]:
         """Nodes in units of the widths, which broadcast to the shape (n, modes, *plates, d)."""
-        d, behind = self.dimensions, [1] * (1 + len(plates))
+        d = self.dimensions
+        behind = [1] * (1 + len(plates))
         if nodes.is_stretched(self.order, d):
             steps, size, stretch = nodes.stretched_grid(self.order // self.modes, self.order)
             # Nodes about one and the same mode interleave, and so make a finer grid.
@@ -133,12 +135,13 @@ def _log_normal(points: TensorVariable) -> TensorVariable:
     return -((points**2).sum(axis=-1) + points.type.shape[-1] * np.log(2 * np.pi)) / 2
 
 
-def _log_probabilities(points: TensorVariable, modes: Modes) -> TensorVariable:
+def _log_responsibilities(points: TensorVariable, modes: Modes) -> TensorVariable:
     """Each mode's share of the integrand at its own nodes, by Student t bumps about the modes."""
     centre, root, _, height = modes
-    count, d = centre.type.shape[0], centre.type.shape[-1]
+    count = centre.type.shape[0]
+    d = centre.type.shape[-1]
     inverse = 1 / root if d == 1 else pt.specify_shape(pt.linalg.inv(root), root.type.shape)
     distances = (times(inverse, pt.expand_dims(points, 2) - centre) ** 2).sum(axis=-1)
     bumps = height - height.max(axis=0) - (8 + d) / 2 * pt.log1p(distances / 8)
-    is_own = np.eye(count).reshape(count, count, *[1] * (bumps.ndim - 3))
-    return (bumps * is_own).sum(axis=2) - logsumexp(bumps, 2)
+    is_same_mode = np.eye(count).reshape(count, count, *[1] * (bumps.ndim - 3))
+    return (bumps * is_same_mode).sum(axis=2) - logsumexp(bumps, 2)

@@ -139,14 +139,18 @@ def _where_valid(choice: Choice, is_valid: TensorVariable) -> Choice:
 @_integrate.register(pm.Dirichlet)
 def _break_sticks(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
     """Share j is a Beta(α_j, Σ_{i>j} α_i) fraction of what the earlier shares leave."""
-    [concentration], (*cells, count) = site.distribution.parameters, site.value.type.shape
+    [concentration] = site.distribution.parameters
+    *cells, count = site.value.type.shape
     alpha = pt.expand_dims(_positive(concentration), -2)
-    own, later = np.eye(count)[:-1], np.triu(np.ones((count, count)), 1)[:-1]
-    sticks = rule.sticks(site.name, tuple(cells), (alpha * own).sum(-1), (alpha * later).sum(-1))
+    current = np.eye(count)[:-1]
+    later = np.triu(np.ones((count, count)), 1)[:-1]
+    sticks = rule.sticks(
+        site.name, tuple(cells), (alpha * current).sum(-1), (alpha * later).sum(-1)
+    )
     fractions = [pt.shape_padright(stick.value) for stick in sticks]
     value = pt.mul(
         *(
-            pt.switch(own[j], fraction, pt.switch(later[j], 1 - fraction, 1.0))
+            pt.switch(current[j], fraction, pt.switch(later[j], 1 - fraction, 1.0))
             for j, fraction in enumerate(fractions)
         )
     )

@@ -59,7 +59,8 @@ class Window:
             ]
 
         def step(low: TensorVariable, high: TensorVariable) -> list[TensorVariable]:
-            low, high = low.squeeze(0), high.squeeze(0)
+            low = low.squeeze(0)
+            high = high.squeeze(0)
             return [x[None] for x in narrowed(pt.floor(low + (high - low) * column(_LOOK) + 0.5))]
 
         start = [end[None] for end in narrowed(column(_FIRST_LOOK))]

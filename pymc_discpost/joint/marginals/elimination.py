@@ -44,7 +44,9 @@ def plan(factors: list[Factor], unknowns: list[Unknown], quadrature: Quadrature)
 
     A mode is sought for each state of the lists, given which an integrand is simpler.
     """
-    scopes, remaining, steps = {frozenset(f.plates) for f in factors}, list(unknowns), []
+    scopes = {frozenset(f.plates) for f in factors}
+    remaining = list(unknowns)
+    steps = []
 
     def clique(block: Iterable[Unknown]) -> frozenset[Unknown]:
         block = frozenset(block)
@@ -106,9 +108,9 @@ class Removal:
 
     def draw(self, noise: Noise) -> dict[Variable, Variable]:
         """A value of each unknown, given the later ones."""
-        shares = pt.exp(self.log_parts - self.log_parts.max(axis=0))
-        totals = pt.cumsum(shares, axis=0)
-        chosen = (totals < noise(shares.type.shape[1:]) * gather(totals, -1)).sum(axis=0)
+        masses = pt.exp(self.log_parts - self.log_parts.max(axis=0))
+        totals = pt.cumsum(masses, axis=0)
+        chosen = (totals < noise(masses.type.shape[1:]) * gather(totals, -1)).sum(axis=0)
         point = pick(pt.moveaxis(self.points, 0, -1), pt.shape_padright(chosen))
         return _cells(self.step.unknowns, point, ())
 
@@ -128,7 +130,8 @@ def eliminate(
 
 def total_by_state(factors: list[Factor], unknown: Unknown) -> TensorVariable:
     """The factors' sum, with an axis for the unknown's states and then one for each plate."""
-    shape, n = unknown.index.type.shape, unknown.states
+    shape = unknown.index.type.shape
+    n = unknown.states
     states = np.broadcast_to(np.arange(n).reshape(n, *[1] * len(shape)), (n, *shape))
     return batch(_total_by_cell(factors, [unknown]), {unknown.index: constant(states.copy())})
 
@@ -139,11 +142,11 @@ def total(factors: list[Factor]) -> TensorVariable:
 
 
 def _total_by_cell(factors: list[Factor], block: Iterable[Unknown]) -> TensorVariable:
-    cells = [_by_cell(f.term, _own_plates(f, block)) for f in factors]
+    cells = [_by_cell(f.term, _plates_of(f, block)) for f in factors]
     return pt.add(*cells) if cells else constant(0.0)
 
 
-def _own_plates(factor: Factor, block: Iterable[Unknown]) -> tuple[int, ...]:
+def _plates_of(factor: Factor, block: Iterable[Unknown]) -> tuple[int, ...]:
     return next(factor.plates[unknown] for unknown in block if unknown in factor.plates)
 
 
@@ -158,11 +161,11 @@ def _cells(
     """Each unknown's values, from points of shape (*leading, *plates, d)."""
     values = {}
     for position, unknown in enumerate(block):
-        own = (
+        column = (
             points.squeeze(-1) if len(block) == 1 else gather(pt.moveaxis(points, -1, 0), position)
         )
         units = [len(leading) + a for a in range(unknown.index.ndim) if a not in unknown.plates]
-        values[unknown.index] = pt.expand_dims(own, units).astype(unknown.index.dtype)
+        values[unknown.index] = pt.expand_dims(column, units).astype(unknown.index.dtype)
     return values
 
 
@@ -196,9 +199,9 @@ def _summed(factors: list[Factor], removal: Removal) -> Factor:
     block = removal.step.unknowns
     plates: dict[Unknown, tuple[int, ...]] = {}
     for factor in factors:
-        own = _own_plates(factor, block)
+        summed_axes = _plates_of(factor, block)
         for other, axes in factor.plates.items():
-            moved = tuple(own.index(axis) for axis in axes if axis in own)
+            moved = tuple(summed_axes.index(axis) for axis in axes if axis in summed_axes)
             if len(moved) < len(axes) or plates.setdefault(other, moved) != moved:
                 raise ModelError(
                     f'The cells of "{block[0].name}" and "{other.name}" cross, so neither can be '

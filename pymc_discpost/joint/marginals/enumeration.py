@@ -19,7 +19,8 @@ def enumerate_values(site: Site, known: Known) -> Choice:
             "cannot be listed. Give it fixed bounds with pm.Truncated, or write it with "
             "Categorical variables."
         )
-    index, how = new_index(site.value.type.shape), None
+    index = new_index(site.value.type.shape)
+    how = None
     unknown = Unknown(site.name, index, "count")
     if np.isfinite(upper):
         unknown = Unknown(site.name, index, states=int(upper - lower) + 1)

@@ -44,14 +44,14 @@ def collapse(
     """The terms and the unknowns that are left, and the posteriors of those that were removed."""
     solved = []
     for group in connected(terms, _jointly_quadratic(terms, unknowns)):
-        own = [term for term in terms if reads(term.graph, [u.index for u in group])]
-        gaussian = Gaussian(group, _monomials(own, group))
-        if _ties_too_much(own, [u for u in unknowns if u not in group], gaussian):
+        touching = [term for term in terms if reads(term.graph, [u.index for u in group])]
+        gaussian = Gaussian(group, _monomials(touching, group))
+        if _ties_too_much(touching, [u for u in unknowns if u not in group], gaussian):
             continue
-        names = frozenset().union(*(term.names for term in own))
-        at_mode = rebuild([term.graph for term in own], gaussian.split(gaussian.mode), reapply)
-        terms = [term for term in terms if term not in own]
-        terms += [LogTerm(x, names) for x in [*at_mode, gaussian.log_volume] if own]
+        names = frozenset().union(*(term.names for term in touching))
+        at_mode = rebuild([term.graph for term in touching], gaussian.split(gaussian.mode), reapply)
+        terms = [term for term in terms if term not in touching]
+        terms += [LogTerm(x, names) for x in [*at_mode, gaussian.log_volume] if touching]
         unknowns = [unknown for unknown in unknowns if unknown not in group]
         solved.append(gaussian)
     return terms, unknowns, solved
@@ -110,10 +110,10 @@ def _ties_too_much(terms: list[LogTerm], others: list[Unknown], gaussian: "Gauss
         )
 
     read = [[u for u in others if reads(term.graph, [u.index])] for term in terms]
-    apart = max((prod(map(states, own)) for own in read), default=1)
+    apart = max((prod(map(states, of_term)) for of_term in read), default=1)
     tied = prod(
         states(u, max(prod(u.index.type.shape) // prod(gaussian.plate_shape), 1))
-        for u in {u for own in read for u in own}
+        for u in {u for of_term in read for u in of_term}
     )
     return tied > max(apart, _MOST_TIED_STATES) and all(u.flat is None for u in gaussian.group)
 
@@ -127,16 +127,17 @@ class Gaussian:
 
     @cached_property
     def _plates(self) -> dict[Variable, list[int]]:
-        """For each unknown and each base, its axes along which the problem falls apart."""
-        bases, first = [m.base for m in self.monomials], self.group[0]
+        """For each unknown and each base, the axes along which its cells are independent."""
+        bases = [m.base for m in self.monomials]
+        first = self.group[0]
         found: dict[Variable, list[int]] = {x: [] for x in [*(u.index for u in self.group), *bases]}
         for axis in first.plates:
-            own: dict[Variable, int] | None = {first.index: axis}
+            plate: dict[Variable, int] | None = {first.index: axis}
             for unknown in self.group:
-                own = own and _extended(own, unknown, bases, first.index.type.shape[axis])
-            if own and all(own.get(x) not in (None, *axes) for x, axes in found.items()):
+                plate = plate and _extended(plate, unknown, bases, first.index.type.shape[axis])
+            if plate and all(plate.get(x) not in (None, *axes) for x, axes in found.items()):
                 for tensor, axes in found.items():
-                    axes.append(own[tensor])
+                    axes.append(plate[tensor])
         return found
 
     @property
@@ -150,7 +151,8 @@ class Gaussian:
 
     def _flat(self, cells: TensorVariable, like: Variable, leading: int = 0) -> TensorVariable:
         """(leading..., *like's shape) as (*plates, leading..., the other cells)."""
-        before, plates = cells.type.shape[:leading], self._plates[like]
+        before = cells.type.shape[:leading]
+        plates = self._plates[like]
         cells = broadcast_to(cells, (*before, *like.type.shape))
         cells = pt.moveaxis(cells, [leading + axis for axis in plates], range(len(plates)))
         return _reshaped(
@@ -159,14 +161,18 @@ class Gaussian:
 
     def split(self, vectors: TensorVariable) -> dict[Variable, Variable]:
         """Each unknown's cells, from vectors of shape (..., *plates, size)."""
-        leading, result, start = vectors.ndim - 1 - len(self.plate_shape), {}, 0
+        leading = vectors.ndim - 1 - len(self.plate_shape)
+        result = {}
+        start = 0
         for unknown, size in zip(self.group, self._sizes, strict=True):
-            plates, shape = self._plates[unknown.index], unknown.index.type.shape
-            own = vectors if len(self.group) == 1 else vectors[..., start : start + size]
+            plates = self._plates[unknown.index]
+            shape = unknown.index.type.shape
+            cells = vectors if len(self.group) == 1 else vectors[..., start : start + size]
             rest = [n for axis, n in enumerate(shape) if axis not in plates]
-            own = _reshaped(own, (*vectors.type.shape[:-1], *rest))
+            cells = _reshaped(cells, (*vectors.type.shape[:-1], *rest))
             moved = range(leading, leading + len(plates)), [leading + axis for axis in plates]
-            result[unknown.index], start = pt.moveaxis(own, *moved), start + size
+            result[unknown.index] = pt.moveaxis(cells, *moved)
+            start = start + size
         return result
 
     @cached_property
@@ -232,7 +238,7 @@ class Gaussian:
 
     @property
     def log_volume(self) -> TensorVariable:
-        """What turns the terms at the mode into their integral."""
+        """The log of the integral, less the terms' value at the mode."""
         prior = (1 - self._prior) * np.log(2 * np.pi) - self._prior * self.mode**2
         return prior.sum(axis=-1) / 2 - self._solution[1]
 
@@ -248,9 +254,9 @@ def _extended(
     index = unknown.index
     for axis in [axes[index]] if index in axes else unknown.plates:
         carried = carriers(list(bases), index, axis) if index.type.shape[axis] == length else {}
-        own = {x: carried.get(x) for x in [index, *bases] if reads(x, [index])}
-        if all(a is not None and axes.get(x, a) == a for x, a in own.items()):
-            return axes | {x: carried[x] for x in own}
+        reached = {x: carried.get(x) for x in [index, *bases] if reads(x, [index])}
+        if all(a is not None and axes.get(x, a) == a for x, a in reached.items()):
+            return axes | {x: carried[x] for x in reached}
     return None
 
 

@@ -25,7 +25,8 @@ from pymc_discpost.rows.structure import Distribution, Site
 
 def seen_logp(site: Site, inputs: Inputs) -> tuple[TensorVariable, str | None] | None:
     """The site's log density without its gaps, and how they went; None if no rule is known."""
-    seen, gaps = inputs.seen(site), inputs.gaps(site)
+    seen = inputs.seen(site)
+    gaps = inputs.gaps(site)
     if seen is None:
         return site.logp, None
     if site.is_cellwise:
@@ -51,12 +52,14 @@ def are_whole_events(site: Site, gaps: np.ndarray) -> bool:
 
 def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
     """A real number for each gap, which a closed form removes if the density is Gaussian."""
-    gaps, shape = inputs.gaps(site), site.value.type.shape
+    gaps = inputs.gaps(site)
+    shape = site.value.type.shape
     if site.is_discrete:
         raise no_margin(site.name)
     assert gaps is not None
     by_row = gaps.reshape(len(gaps), -1)
-    counts, ranks = by_row.sum(axis=1), np.maximum(by_row.cumsum(axis=1) - 1, 0)
+    counts = by_row.sum(axis=1)
+    ranks = np.maximum(by_row.cumsum(axis=1) - 1, 0)
     index = new_index((int(counts.max()),), "float64")
     unknown = Unknown(
         site.name, index, "normal", flat=np.arange(counts.max()) < inputs.per_row(counts)
@@ -100,9 +103,9 @@ def _student(
 def _dirichlet(
     op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable:
-    shares = _lumped(value, 1.0, patterns.seen)
+    proportions = _lumped(value, 1.0, patterns.seen)
     alpha = _lumped(distribution.parameters[0], None, patterns.seen)
-    cells = (alpha - 1) * safe_log(shares) - pt.gammaln(_or_one(alpha))
+    cells = (alpha - 1) * safe_log(proportions) - pt.gammaln(_or_one(alpha))
     return pt.gammaln(alpha.sum(axis=-1)) + pt.switch(alpha > 0, cells, 0.0).sum(axis=-1)
 
 
@@ -110,7 +113,8 @@ def _dirichlet(
 def _multinomial(
     op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable | None:
-    (n, weights), seen = distribution.parameters, patterns.seen
+    n, weights = distribution.parameters
+    seen = patterns.seen
     if reads(n, [value]):
         return None
     return _counts(op, _lumped(value, n, seen), n, _lumped(weights, None, seen))
@@ -120,7 +124,8 @@ def _multinomial(
 def _mixture(
     op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable | None:
-    [weights], components = distribution.parameters, distribution.components
+    [weights] = distribution.parameters
+    components = distribution.components
     if len(components) == 1:
         vectors = pt.expand_dims(value, -2)
         logp = _partly_seen(components[0], vectors, patterns.with_component_axis())
@@ -145,7 +150,8 @@ def _counts(
     op: object, counts: TensorVariable, n: TensorVariable, weights: TensorVariable
 ) -> TensorVariable:
     if isinstance(op, pm.Multinomial):
-        cells, norm = counts * pt.log(_or_one(weights)), 0.0
+        cells = counts * pt.log(_or_one(weights))
+        norm = 0.0
     else:
         total = weights.sum(axis=-1)
         cells = pt.gammaln(counts + _or_one(weights)) - pt.gammaln(_or_one(weights))

@@ -26,7 +26,8 @@ Integrand = Callable[[TensorVariable], TensorVariable]
 _FIRST_LOOK = {1: (48, 6.0), 2: (10, 2.2), 3: (6, 1.7)}
 _STEP_LENGTHS = np.array([0, 1 / 64, 1 / 8, 1 / 2, 1, 3])
 # One step changes a width by at most these factors, squared.
-_WIDENING, _NARROWING = 64.0, 4096.0
+_WIDENING = 64.0
+_NARROWING = 4096.0
 _OUTSIDE_SUPPORT = -20.0
 # A mode with this many nats less mass than the largest gives its nodes to that.
 _NEGLIGIBLE = 16.0
@@ -99,7 +100,8 @@ def _measured_width(
     """A width from the area under the steeper side, and the height. A flat top has no curvature."""
     offsets = np.concatenate([[0], _LADDER, -_LADDER]).reshape(-1, *[1] * centre.ndim)
     values = disconnected_grad(finite(at(integrand, centre + constant(offsets) * root.squeeze(-1))))
-    height, sides = gather(values, 0), np.arange(2 * len(_LADDER)).reshape(2, -1) + 1
+    height = gather(values, 0)
+    sides = np.arange(2 * len(_LADDER)).reshape(2, -1) + 1
     falls = pt.minimum(gather(values, sides).min(axis=0) - height, 0)
     steps = _LADDER.reshape(-1, *[1] * height.ndim) * np.log(2) / np.sqrt(np.pi / 2)
     return root * pt.shape_padright(_LADDER[0] + (steps * pt.exp(falls)).sum(axis=0), 2), height
@@ -108,13 +110,15 @@ def _measured_width(
 def _without_negligible(modes: Modes) -> Modes:
     masses = modes.height + modes.log_size
     count, *plates = masses.type.shape
-    own = np.arange(count).reshape(-1, *[1] * len(plates))
-    picks = pt.switch(masses > masses.max(axis=0) - _NEGLIGIBLE, own, pt.argmax(masses, axis=0))
+    positions = np.arange(count).reshape(-1, *[1] * len(plates))
+    picks = pt.switch(
+        masses > masses.max(axis=0) - _NEGLIGIBLE, positions, pt.argmax(masses, axis=0)
+    )
     return Modes(*(gather(x, picks, *np.indices(plates, sparse=True)) for x in modes))
 
 
 def follow_mode(integrand: Integrand, modes: Modes, spacing: float) -> Modes:
-    """The same again, with their gradients. A rule of few nodes depends on where they are."""
+    """The modes as differentiable graphs, since a rule of few nodes depends on where they lie."""
     centre, root, log_size, height = modes
     # At the mode the curvature is 1 in these coordinates, so this is one more Newton step.
     centre = centre + times(root, _derivatives(integrand, centre, root, spacing)[0])
@@ -167,10 +171,12 @@ def _derivatives(
 @cache
 def _stencil(dimensions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Offsets, and the central differences that give first and second derivatives from them."""
-    units, pairs = np.eye(dimensions), list(combinations(range(dimensions), 2))
+    units = np.eye(dimensions)
+    pairs = list(combinations(range(dimensions), 2))
     half = np.array([*units, *(units[i] + units[j] for i, j in pairs)])
     ahead, behind = np.split(np.eye(1 + 2 * len(half))[1:], 2)
-    along, second = ahead + behind, np.zeros((dimensions, dimensions, 1 + 2 * len(half)))
+    along = ahead + behind
+    second = np.zeros((dimensions, dimensions, 1 + 2 * len(half)))
     second[range(dimensions), range(dimensions)] = along[:dimensions]
     for (i, j), diagonal in zip(pairs, along[dimensions:], strict=True):
         second[i, j] = second[j, i] = (diagonal - along[i] - along[j]) / 2

@@ -57,7 +57,8 @@ class MonteCarlo:
     def sticks(
         self, name: str, shape: tuple[int, ...], a: TensorVariable, b: TensorVariable
     ) -> list[Choice]:
-        a, b = pt.moveaxis(a, -1, 0), pt.moveaxis(b, -1, 0)
+        a = pt.moveaxis(a, -1, 0)
+        b = pt.moveaxis(b, -1, 0)
         return [self.beta(name, shape, gather(a, j), gather(b, j)) for j in range(a.type.shape[0])]
 
     def average(self, log_integrand: TensorVariable) -> TensorVariable:
@@ -74,14 +75,17 @@ class MonteCarloAverage(Op):
     def __init__(
         self, block: TensorVariable, inputs: list[Variable], noise: list[Variable]
     ) -> None:
-        self.block, self.inputs, self.noise = block, inputs, noise
+        self.block = block
+        self.inputs = inputs
+        self.noise = noise
 
     def make_node(self, *inputs: Variable) -> Apply:
         output = pt.tensor(dtype="float64", shape=self.block.type.shape[1:])
         return Apply(self, list(inputs), [output])
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
-        rng, values = np.random.default_rng(0), dict(zip(self.inputs, inputs, strict=True))
+        rng = np.random.default_rng(0)
+        values = dict(zip(self.inputs, inputs, strict=True))
         log_means: list[np.ndarray] = []
         while len(log_means) < _MOST_BLOCKS:
             # Doubling the sample keeps the checks few.
@@ -103,8 +107,10 @@ class MonteCarloAverage(Op):
 
 def _is_precise(log_means: np.ndarray) -> bool:
     top = log_means.max(axis=(0, 2), keepdims=True)
-    means, n = np.exp(log_means - np.where(np.isfinite(top), top, 0)), len(log_means)
-    estimate, left_out = means.mean(axis=0), (means.sum(axis=0) - means) / (n - 1)
+    means = np.exp(log_means - np.where(np.isfinite(top), top, 0))
+    n = len(log_means)
+    estimate = means.mean(axis=0)
+    left_out = (means.sum(axis=0) - means) / (n - 1)
     error = np.sqrt((n - 1) * left_out.var(axis=0))
     floor = _NEGLIGIBLE * estimate.sum(axis=1, keepdims=True)
     return not np.any(error > TOLERANCE * np.maximum(estimate, floor))

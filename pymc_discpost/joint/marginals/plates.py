@@ -1,4 +1,7 @@
-"""Keep the cells of an unknown as independent sums where they are, and split them where not."""
+"""Sum an unknown's cells one by one where they are independent, and split it up where not.
+
+A *plate* is an axis along which no term mixes the cells, as in a graphical model.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +22,7 @@ from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown, new_index
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """Cells of a log density; for each unknown that it reads, its axes along that one's plates."""
+    """Cells of a log density. `plates` holds the term's axes that follow each unknown's cells."""
 
     term: TensorVariable
     plates: dict[Unknown, tuple[int, ...]]
@@ -30,7 +33,8 @@ class _Entangled(Exception):
     """A term mixes an unknown's cells along an axis."""
 
     def __init__(self, unknown: Unknown, axis: int) -> None:
-        self.unknown, self.axis = unknown, axis
+        self.unknown = unknown
+        self.axis = axis
 
 
 def as_factors(
@@ -53,14 +57,15 @@ def as_factors(
 
 def _factor(named: LogTerm, unknowns: list[Unknown]) -> Factor:
     term = named.graph
-    leaves, plates = set(ancestors([term])), {}
+    leaves = set(ancestors([term]))
+    plates = {}
     for unknown in unknowns:
         if unknown.index in leaves:
             axes = [carriers([term], unknown.index, axis).get(term) for axis in unknown.plates]
-            for axis, own in zip(unknown.plates, axes, strict=True):
-                if own is None or axes.count(own) > 1:
+            for axis, term_axis in zip(unknown.plates, axes, strict=True):
+                if term_axis is None or axes.count(term_axis) > 1:
                     raise _Entangled(unknown, axis)
-            plates[unknown] = tuple(own for own in axes if own is not None)
+            plates[unknown] = tuple(term_axis for term_axis in axes if term_axis is not None)
     # Plates must nest, or summing over one would tie the cells of another.
     for first, second in permutations(plates, 2):
         crossing = [axis for axis in plates[first] if axis not in plates[second]]
@@ -130,7 +135,8 @@ def _slots(
     unknown: Unknown, gaps: np.ndarray, inputs: Inputs
 ) -> tuple[TensorVariable, list[Unknown]]:
     """One unknown for a row's first gap, one for its second, and so on: fewer than the columns."""
-    counts, shape = gaps.sum(axis=1), unknown.index.type.shape
+    counts = gaps.sum(axis=1)
+    shape = unknown.index.type.shape
     rank = inputs.per_row(np.where(gaps, gaps.cumsum(axis=1) - 1, -1).reshape(-1, *shape))
     count = inputs.per_row(counts)
     slots = [

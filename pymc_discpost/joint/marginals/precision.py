@@ -21,22 +21,22 @@ class _Group:
 
     rows: np.ndarray
     gaps: np.ndarray
-    own: np.ndarray
+    pattern: np.ndarray
 
 
 def corrected_distance(
     value: np.ndarray,
     mean: np.ndarray,
     covariance: np.ndarray,
-    own: np.ndarray,
+    pattern: np.ndarray,
     distinct: np.ndarray,
 ) -> list[np.ndarray] | None:
     """The squared distance, half the log determinant, and ones; None for a poor covariance.
 
-    `own` picks each row's mask from `distinct`. It varies along at most one axis, that of the
+    `pattern` picks each row's mask from `distinct`. It varies along at most one axis, that of the
     rows, and the others have the same leading axes as it.
     """
-    axis = next((a + 2 for a, n in enumerate(own.shape) if n != 1), 0)
+    axis = next((a + 2 for a, n in enumerate(pattern.shape) if n != 1), 0)
     # Two more axes, so that there is one for the rows and one along which to take chunks.
     value, mean = (np.moveaxis(x[None, None], axis, -1) for x in (value, mean))
     covariance = covariance[None, None].squeeze(axis).astype(float)
@@ -49,12 +49,13 @@ def corrected_distance(
     if not np.all(_diagonal(precision) * _diagonal(covariance) < _MOST_INFLATION):
         return None
 
-    groups, rows = _groups(own.ravel(), distinct), own.size
+    groups = _groups(pattern.ravel(), distinct)
+    rows = pattern.size
     log_root = np.repeat(np.log(_diagonal(factor)).sum(axis=-1)[..., None], rows, axis=-1)
     inverses = []
     for group in groups:
         inverse, log_det = _inverted(precision[..., group.gaps[:, None], group.gaps])
-        log_root[..., group.rows] += log_det[..., group.own] / 2
+        log_root[..., group.rows] += log_det[..., group.pattern] / 2
         inverses.append(inverse)
 
     value = np.ascontiguousarray(value, float)
@@ -81,11 +82,12 @@ def _diagonal(matrices: np.ndarray) -> np.ndarray:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
-def _groups(own: np.ndarray, distinct: np.ndarray) -> list[_Group]:
-    counts, groups = (~distinct[own]).sum(axis=1), []
+def _groups(pattern: np.ndarray, distinct: np.ndarray) -> list[_Group]:
+    counts = (~distinct[pattern]).sum(axis=1)
+    groups = []
     for count in np.unique(counts[counts > 0]):
         rows = np.flatnonzero(counts == count)
-        patterns, which = np.unique(own[rows], return_inverse=True)
+        patterns, which = np.unique(pattern[rows], return_inverse=True)
         groups.append(_Group(rows, np.nonzero(~distinct[patterns])[1].reshape(-1, count).T, which))
     return groups
 
@@ -112,10 +114,10 @@ def _fill_gaps(
 ) -> None:
     """Put the gaps' conditional means into residuals of shape (..., columns, rows)."""
     flat = residual.reshape(*residual.shape[:-2], -1)
-    cells = [group.gaps[:, group.own] * residual.shape[-1] + group.rows for group in groups]
+    cells = [group.gaps[:, group.pattern] * residual.shape[-1] + group.rows for group in groups]
     for gaps in cells:
         flat[..., gaps] = 0.0
     slopes = (precision @ residual).reshape(flat.shape)
     for group, gaps, inverse in zip(groups, cells, inverses, strict=True):
-        own = inverse.take(group.own, axis=-1)
-        flat[..., gaps] = np.einsum("...ijr,...jr->...ir", own, slopes.take(gaps, axis=-1))
+        by_row = inverse.take(group.pattern, axis=-1)
+        flat[..., gaps] = np.einsum("...ijr,...jr->...ir", by_row, slopes.take(gaps, axis=-1))

@@ -76,7 +76,8 @@ class Quadrature:
 
     def rule_for(self, block: tuple[Unknown, ...]) -> Adaptive | FixedNodes | Window | None:
         """The nodes for unknowns that are removed together; None for a list of states."""
-        order, refinement = self.integration.order, self.integration.refinement
+        order = self.integration.order
+        refinement = self.integration.refinement
         if block[0].kind == "states":
             return None
         if block[0].kind == "count":
@@ -102,7 +103,8 @@ class Quadrature:
             log, choice = real_number(self.normal(name, shape), pt.log(alpha), (alpha + 1) ** -0.5)
             value = pt.exp(pt.clip(log, -200, 50))
             return choice.weighted(value, alpha * log - value - pt.gammaln(alpha))
-        n, alpha = np.arange(float(self._order(_GAUSS_ORDER))), pt.shape_padright(alpha)
+        n = np.arange(float(self._order(_GAUSS_ORDER)))
+        alpha = pt.shape_padright(alpha)
         nodes, log_weights = _golub_welsch(2 * n + alpha, (n + 1) * (n + alpha))
         return _from_nodes(name, shape, pt.maximum(nodes, _TINY), log_weights, "Gauss–Laguerre")
 
@@ -125,7 +127,8 @@ class Quadrature:
         """Beta cells for each entry of the last axis of `a` and `b`."""
         count = a.type.shape[-1]
         if self.integration.following == "all":
-            a, b = pt.moveaxis(a, -1, 0), pt.moveaxis(b, -1, 0)
+            a = pt.moveaxis(a, -1, 0)
+            b = pt.moveaxis(b, -1, 0)
             return [self.beta(name, shape, gather(a, j), gather(b, j)) for j in range(count)]
         order = self._order(_ORDER_BY_STICKS.get(count, _ORDER_FOR_MANY_STICKS), count)
         nodes, log_weights = (pt.moveaxis(x, -2, 0) for x in _jacobi(a, b, order))
@@ -148,7 +151,8 @@ def real_number(
     standard: Choice, centre: TensorVariable, width: TensorVariable | float
 ) -> tuple[TensorVariable, Choice]:
     """A number on the whole line, and its choice, whose weight cancels the Normal density."""
-    centre, width = disconnected_grad(centre), disconnected_grad(pt.as_tensor(width))
+    centre = disconnected_grad(centre)
+    width = disconnected_grad(pt.as_tensor(width))
     flat = (standard.value**2 + np.log(2 * np.pi)) / 2 + pt.log(width)
     return centre + width * standard.value, standard.weighted(standard.value, flat)
 
@@ -167,7 +171,9 @@ def _from_nodes(
 
 def _jacobi(a: TensorVariable, b: TensorVariable, order: int) -> tuple[TensorVariable, ...]:
     """The rule for Beta(a, b), from the continued fraction of its moments."""
-    a, b, n = pt.shape_padright(a), pt.shape_padright(b), np.arange(float(order))
+    a = pt.shape_padright(a)
+    b = pt.shape_padright(b)
+    n = np.arange(float(order))
 
     def even(n: np.ndarray) -> TensorVariable:
         safe = np.maximum(n, 1)

@@ -85,7 +85,9 @@ def reduce_terms(
     for step, states in sizes.items():
         is_approximate = any(u.order or u.kind != "states" for u in step.clique)
         if states > (quadrature.limit if is_approximate else quadrature.integration.budget):
-            raise _over_budget(step, states, quadrature.integration.budget, is_approximate)
+            raise _over_budget(
+                step, states, quadrature.integration.budget, is_approximate=is_approximate
+            )
     factors, removals = elimination.eliminate(factors, steps, noise)
     return Reduction(factors, gaussians, removals, joins, max(sizes.values(), default=1))
 
@@ -101,7 +103,7 @@ def no_margin(name: str) -> ModelError:
 
 
 def _over_budget(
-    step: elimination.Step, states: int, budget: int, is_approximate: bool
+    step: elimination.Step, states: int, budget: int, *, is_approximate: bool
 ) -> OverBudget:
     names = ", ".join(sorted({f'"{unknown.name}"' for unknown in step.clique}))
     remedy = (

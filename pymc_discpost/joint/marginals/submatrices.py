@@ -27,12 +27,12 @@ _CORE_RANKS = (1, 1, 2, 1, 0)
 
 @dataclass(frozen=True)
 class Patterns:
-    """A row's mask; and, if it has one vector, the distinct masks and which of them is its own."""
+    """A row's mask of `seen` cells. For one vector a row, `pattern` picks it from `distinct`."""
 
     seen: TensorVariable
     inputs: Inputs
     distinct: TensorVariable | None = None
-    own: TensorVariable | None = None
+    pattern: TensorVariable | None = None
 
     def with_component_axis(self) -> "Patterns":
         return replace(self, seen=pt.expand_dims(self.seen, -2))
@@ -42,8 +42,8 @@ def find_patterns(seen: TensorVariable, gaps: np.ndarray, inputs: Inputs) -> Pat
     """Group the rows by their gaps, so that each pattern is factorised once."""
     if gaps[0].size != gaps.shape[-1]:
         return Patterns(seen, inputs)
-    distinct, own = np.unique(~gaps.reshape(len(gaps), -1), axis=0, return_inverse=True)
-    return Patterns(seen, inputs, inputs.shared(distinct), inputs.per_row(own.ravel()))
+    distinct, pattern = np.unique(~gaps.reshape(len(gaps), -1), axis=0, return_inverse=True)
+    return Patterns(seen, inputs, inputs.shared(distinct), inputs.per_row(pattern.ravel()))
 
 
 def normal_logp(
@@ -81,7 +81,8 @@ def conditional_normal(
         whitener, _, _ = whitening(_padded(covariance, seen))
         across = whitener @ (pt.shape_padright(seen) * covariance)
         residual = times(whitener, seen * (value - mean))
-        mean, covariance = mean + times(across.mT, residual), covariance - across.mT @ across
+        mean = mean + times(across.mT, residual)
+        covariance = covariance - across.mT @ across
         covariance = _padded(covariance, ~seen)
     return mean, *_factorised(covariance)
 
@@ -116,10 +117,12 @@ def _distance(
     value: TensorVariable, mean: TensorVariable, covariance: TensorVariable, patterns: Patterns
 ) -> Sequence[TensorVariable]:
     """The seen cells' squared distance, half their log determinant, and whether those exist."""
-    seen, own, distinct = patterns.seen, patterns.own, patterns.distinct
+    seen = patterns.seen
+    pattern = patterns.pattern
+    distinct = patterns.distinct
     if distinct is None or reads(covariance, patterns.inputs.rows):
         return _whitened(value, mean, seen, *whitening(_padded(covariance, seen)))
-    results = SeenDistance()(value, mean, covariance, seen, own, distinct)
+    results = SeenDistance()(value, mean, covariance, seen, pattern, distinct)
     # All that follows from a fixed covariance is computed beforehand, if it is in the open.
     return results if free_inputs([covariance]) else _by_pattern(*results[0].owner.inputs)
 
@@ -164,8 +167,8 @@ class SeenDistance(Op):
         return Apply(self, [*padded, inputs[-1]], outputs)
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
-        value, mean, covariance, _, own, distinct = inputs
-        results = corrected_distance(value, mean, covariance, own, distinct)
+        value, mean, covariance, _, pattern, distinct = inputs
+        results = corrected_distance(value, mean, covariance, pattern, distinct)
         if results is None:
             given = [pt.tensor(dtype=x.dtype, shape=x.shape) for x in inputs]
             evaluate = Interpreter(dict(zip(given, inputs, strict=True)))
@@ -191,11 +194,11 @@ def _broadcast(shapes: Sequence[tuple[int | None, ...]]) -> tuple[int | None, ..
 
 
 def _by_pattern(*inputs: TensorVariable) -> list[TensorVariable]:
-    value, mean, covariance, seen, own, distinct = inputs
-    masks = pt.expand_dims(distinct, tuple(range(1, own.ndim + 1)))
+    value, mean, covariance, seen, pattern, distinct = inputs
+    masks = pt.expand_dims(distinct, tuple(range(1, pattern.ndim + 1)))
     parts = whitening(_padded(covariance, masks))
-    if all(own.type.broadcastable):
-        return _whitened(value, mean, seen, *(gather(part, own.squeeze()) for part in parts))
-    axis = own.type.broadcastable.index(False)
-    rows = (gather(part.squeeze(axis + 1), own.dimshuffle(axis)) for part in parts)
+    if all(pattern.type.broadcastable):
+        return _whitened(value, mean, seen, *(gather(part, pattern.squeeze()) for part in parts))
+    axis = pattern.type.broadcastable.index(False)
+    rows = (gather(part.squeeze(axis + 1), pattern.dimshuffle(axis)) for part in parts)
     return _whitened(value, mean, seen, *(pt.moveaxis(part, 0, axis) for part in rows))
