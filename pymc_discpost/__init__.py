@@ -23,6 +23,7 @@ from pymc_discpost.validation.comparison import compare
 from pymc_discpost.validation.leave_one_out import loo
 from pymc_discpost.validation.refitting import kfold
 from pymc_discpost.validation.scores import perplexity, report
+from pymc_discpost.validation.thresholds import thresholds
 
 if TYPE_CHECKING:
     from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
@@ -60,6 +61,7 @@ __all__ = [
     "report",
     "sample",
     "save",
+    "thresholds",
     "value_of_information",
 ]
 

@@ -67,7 +67,9 @@ def elpd_data(
     **extras: object,
 ) -> Elpd:
     """ArviZ's own record of leave-one-out, or else of K-fold, with `extras` as attributes."""
-    elpd, se = float(elpd_i.sum()), float(np.sqrt(elpd_i.size * elpd_i.var()))
+    elpd = float(elpd_i.sum())
+    # As the installed ArviZ computes it: with the sample variance since 1.0.
+    se = float(np.sqrt(elpd_i.size * elpd_i.var(ddof=int(not ARVIZ_0 and elpd_i.size > 1))))
     warning = pareto_k is not None and bool((pareto_k > good_k).any())
     sizes = {"n_samples": n_samples, "n_data_points": elpd_i.size, "warning": warning}
     if ARVIZ_0:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
+
+from pymc_discpost.types import Values
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,3 +25,10 @@ def literal(name: object) -> str:
     """
     text = str(name).replace("$", r"\$")
     return f"\N{ZERO WIDTH SPACE}{text}" if text.startswith("_") else text
+
+
+def by_name(predictions: Values | Mapping[str, Values]) -> dict[str | None, Values]:
+    """Several fits' predictions by the names to show, or one fit's under None."""
+    if not isinstance(predictions, Mapping):
+        return {None: predictions}
+    return {literal(name): each for name, each in predictions.items()}

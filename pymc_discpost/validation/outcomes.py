@@ -1,22 +1,25 @@
-"""Pair each row's probabilities with its label, by the rows' and the classes' names."""
+"""Pair each row's prediction with its label and its weight, by the rows' and classes' names."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_discpost.errors import DataError, DataWarning
+from pymc_discpost.errors import DataError, DataWarning, warn
+from pymc_discpost.rows.alignment import for_each_row
 from pymc_discpost.types import Values
+
+_DRAW_DIMS = ("chain", "draw")
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """The rows that have a label: their probabilities, label's column, and place among all."""
+    """The rows that have a label: their probabilities, the column of their label, and weights."""
 
     probabilities: np.ndarray
     codes: np.ndarray
+    weights: np.ndarray
     rows: np.ndarray
     classes: list
 
@@ -34,42 +37,111 @@ class Outcomes:
         return self.classes.index(name)
 
 
-def read_outcomes(probabilities: Values, labels: Values) -> Outcomes:
+@dataclass(frozen=True)
+class Forecasts:
+    """Draws of a target without classes, of shape (draws, rows), with its true values."""
+
+    draws: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """The predictive CDF at the truth. A tie, as of counts, is broken at random."""
+        below, tied = (
+            (self.draws < self.truth).mean(axis=0),
+            (self.draws == self.truth).mean(axis=0),
+        )
+        return below + tied * np.random.default_rng(0).random(len(self.truth))
+
+
+def are_draws(predictions: Values) -> bool:
+    """Whether these are a result of `predict`, and not probabilities."""
+    dims = set(predictions.dims) if isinstance(predictions, xr.DataArray) else set()
+    return "row" in dims and bool(dims & {*_DRAW_DIMS}) and dims <= {"row", *_DRAW_DIMS}
+
+
+def read_forecasts(draws: xr.DataArray, values: Values, weights: Values | None = None) -> Forecasts:
+    """Match true values to the result of `predict`, and leave out the rows that have none."""
+    cells = draws.transpose(..., "row").to_numpy().reshape(-1, draws.sizes["row"]).astype(float)
+    rows, is_named = draws.indexes.get("row"), draws.attrs.get("named_rows")
+    truth, weights, known = _matched(rows, is_named, cells.shape[1], values, weights)
+    try:
+        return Forecasts(cells[:, known], truth.astype(float), weights)
+    except (TypeError, ValueError):
+        raise DataError(
+            "Draws are scored against numbers. For classes, use predict_proba."
+        ) from None
+
+
+def read_outcomes(probabilities: Values, labels: Values, weights: Values | None = None) -> Outcomes:
     """Match labels to probabilities, and leave out the rows that have none."""
-    names, first, rows, is_named = None, 0, None, None
+    names = rows = is_named = first = None
     if isinstance(probabilities, xr.DataArray) and "class" in probabilities.dims:
         first, is_named = (probabilities.attrs.get(key) for key in ("first_label", "named_rows"))
         names = probabilities.get_index("class")
-        draws = [dim for dim in ("chain", "draw") if dim in probabilities.dims]
+        draws = [dim for dim in _DRAW_DIMS if dim in probabilities.dims]
         probabilities = probabilities.mean(draws, skipna=False).transpose(..., "class")
         rows = probabilities.indexes.get(probabilities.dims[0])
     elif isinstance(probabilities, pd.DataFrame):
         names, rows = probabilities.columns, probabilities.index
     if probabilities is None:
         raise DataError("A target without classes has no probabilities. Use log_predictive.")
-    probabilities = np.asarray(probabilities, dtype=float)
+    cells = np.asarray(probabilities, dtype=float)
+    if cells.ndim != 2:
+        raise DataError(
+            f"The probabilities have shape {cells.shape}. Pass a column for each class."
+        )
+    if not (np.all(cells >= 0) and np.allclose(cells.sum(axis=1), 1, atol=1e-4)):
+        raise DataError("The probabilities of each row must be non-negative and sum to 1.")
+    labels, weights, known = _matched(rows, is_named, len(cells), labels, weights)
+    numbers = range(first or 0, (first or 0) + cells.shape[1])
+    if names is None and not all(label in numbers for label in labels):
+        names = _in_sorted_order(labels, cells.shape[1])
+    codes = _columns(labels, names, numbers)
+    return Outcomes(cells[known], codes, weights, known, list(numbers if names is None else names))
+
+
+def _in_sorted_order(labels: np.ndarray, n_columns: int) -> pd.Index | None:
+    """As scikit-learn's columns are. That tells only if every class occurs among the labels."""
+    try:
+        names = sorted(set(labels))
+    except TypeError:
+        return None
+    return pd.Index(names) if len(names) == n_columns else None
+
+
+def _matched(
+    rows: pd.Index | None, is_named: int | None, count: int, labels: Values, weights: Values | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The labels and weights of the rows that count, and those rows' positions."""
     cells = np.asarray(
         np.ma.asarray(labels).tolist() if np.ma.isMaskedArray(labels) else labels, dtype=object
     )
-    if probabilities.ndim == 2 and cells.ndim == 1:
-        order = _order(rows, is_named, _index_of(labels))
-        if order is not None:
-            cells = cells[order]
-        elif np.sum(~pd.isna(cells)) == len(probabilities):
-            cells = cells[~pd.isna(cells)]  # Cross-validation skips unlabelled rows.
-    if probabilities.ndim != 2 or cells.shape != probabilities.shape[:1]:
-        raise DataError(
-            f"The probabilities have shape {probabilities.shape} and the labels {cells.shape}. "
-            "Pass a column for each class, and one label for each row."
+    if cells.ndim != 1:
+        raise DataError(f"The labels have shape {cells.shape}. Pass one label for each row.")
+    index, powers = _index_of(labels), np.ones(len(cells))
+    if weights is not None:
+        beside = pd.RangeIndex(len(cells)) if index is None else index
+        beside = rows if index is None and is_named and len(cells) == count else beside
+        powers = for_each_row(
+            "weights", weights, beside, is_named=index is not None or bool(is_named)
         )
-    if not (np.all(probabilities >= 0) and np.allclose(probabilities.sum(axis=1), 1, atol=1e-4)):
-        raise DataError("The probabilities of each row must be non-negative and sum to 1.")
-    known = np.flatnonzero(~pd.isna(cells))
+        if not np.all(np.isfinite(powers) & (powers >= 0)):
+            raise DataError("The weights must be finite numbers of 0 or more.")
+    order = _order(rows, is_named, index)
+    if order is None:
+        is_labelled = ~pd.isna(cells)  # Cross-validation skips the other rows.
+        order = np.flatnonzero(is_labelled | (is_labelled.sum() != count))
+    if len(order) != count:
+        raise DataError(
+            f"There are {count} rows of predictions, and the labels have shape {cells.shape}. Pass "
+            "one label for each row."
+        )
+    known = np.flatnonzero(~pd.isna(cells[order]) & (powers[order] > 0))
     if not known.size:
         raise DataError("No row has a label, so there is nothing to score.")
-    numbers = range(first or 0, (first or 0) + probabilities.shape[1])
-    codes = _columns(cells[known], names, numbers)
-    return Outcomes(probabilities[known], codes, known, list(numbers if names is None else names))
+    return cells[order][known], powers[order][known], known
 
 
 def _index_of(labels: Values) -> pd.Index | None:
@@ -82,33 +154,36 @@ def _counts_from_zero(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
 
 
-def _order(rows: pd.Index | None, is_named: int | None, own: pd.Index | None) -> np.ndarray | None:
+def _order(
+    rows: pd.Index | None, is_named: int | None, of_labels: pd.Index | None
+) -> np.ndarray | None:
     """Each row's place among the labels, or None if the two can only be paired by position.
 
     `is_named` says whether `rows` are names or mere positions, where the probabilities tell.
     """
-    if rows is None or own is None or rows.equals(own):
+    if rows is None or of_labels is None or rows.equals(of_labels):
         return None
-    has_all = own.is_unique and own.nlevels == rows.nlevels and rows.isin(own).all()
+    has_all = (
+        of_labels.is_unique and of_labels.nlevels == rows.nlevels and rows.isin(of_labels).all()
+    )
     if is_named is None and _counts_from_zero(rows):
-        if has_all and len(rows) == len(own):
-            warnings.warn(
+        if has_all and len(rows) == len(of_labels):
+            warn(
                 "The labels' index is the probabilities' 0, 1, 2, ... in another order. Those "
                 "numbers are taken for positions, so the two are paired as they come. To pair "
                 "them by index, pass labels.sort_index().",
                 DataWarning,
-                stacklevel=4,
             )
         return None
-    if is_named == 0 and (len(rows) == len(own) or not _counts_from_zero(own)):
+    if is_named == 0 and (len(rows) == len(of_labels) or not _counts_from_zero(of_labels)):
         return None
     if has_all:
-        return own.get_indexer(rows)
-    if _counts_from_zero(own) or (
-        _counts_from_zero(rows) and len(rows) == len(own) and not rows.isin(own).all()
+        return of_labels.get_indexer(rows)
+    if _counts_from_zero(of_labels) or (
+        _counts_from_zero(rows) and len(rows) == len(of_labels) and not rows.isin(of_labels).all()
     ):  # One side has only pandas' default numbering, as after reset_index.
         return None
-    stray = [row for row in rows if row not in own][:1]
+    stray = [row for row in rows if row not in of_labels][:1]
     fault = f"has no row {stray[0]!r}" if stray else "repeats a name"
     raise DataError(
         f"The labels' index {fault}, so they cannot be matched to the probabilities. Pass the "
@@ -126,4 +201,7 @@ def _columns(labels: np.ndarray, names: pd.Index | None, numbers: range) -> np.n
             return np.array([position[label] for label in labels])
     classes = list(numbers if names is None else names)
     stray = next(label for label in labels if label not in classes)
-    raise DataError(f"The label {stray!r} is not one of the classes {classes}.")
+    raise DataError(
+        f"The label {stray!r} is not one of the classes {classes}. To name the columns, pass "
+        "pd.DataFrame(probabilities, columns=classifier.classes_)."
+    )

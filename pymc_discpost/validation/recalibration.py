@@ -69,7 +69,7 @@ def calibration_intercepts(
 
 
 def calibration_curve(
-    log_odds: np.ndarray, occurred: np.ndarray, grid: np.ndarray, level: float
+    log_odds: np.ndarray, occurred: np.ndarray, weights: np.ndarray, grid: np.ndarray, level: float
 ) -> np.ndarray:
     """The frequency at each log-odds in `grid` by a natural spline, and its pointwise interval."""
     knots = np.unique(np.quantile(log_odds, _KNOT_QUANTILES).round(6))
@@ -84,10 +84,12 @@ def calibration_curve(
     design, heights, ridge = basis(log_odds), np.zeros(len(knots)), _KNOT_SPREAD**-2
     for _ in range(_MOST_STEPS):
         probabilities = expit(design @ heights)
-        curvature = (design.T * probabilities * (1 - probabilities)) @ design + ridge * np.eye(
-            len(knots)
+        curvature = (
+            design.T * weights * probabilities * (1 - probabilities)
+        ) @ design + ridge * np.eye(len(knots))
+        step = np.linalg.solve(
+            curvature, (weights * (occurred - probabilities)) @ design - ridge * heights
         )
-        step = np.linalg.solve(curvature, (occurred - probabilities) @ design - ridge * heights)
         heights += step / max(np.abs(step).max(), 1)
         if np.abs(step).max() < 1e-8:
             break

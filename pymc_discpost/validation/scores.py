@@ -1,20 +1,25 @@
-"""How well probabilities predicted the labels."""
-
-import numbers
+"""How well probabilities predicted the labels, or draws a target without classes."""
 
 import numpy as np
 import pandas as pd
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.types import Seed, Values
-from pymc_discpost.validation.outcomes import Outcomes, read_outcomes
+from pymc_discpost.validation.bootstrap import with_intervals
+from pymc_discpost.validation.outcomes import (
+    Forecasts,
+    Outcomes,
+    are_draws,
+    read_forecasts,
+    read_outcomes,
+)
 from pymc_discpost.validation.recalibration import calibration_intercepts, calibration_slope
 
 _LOWEST_PROBABILITY = np.exp(-22.0)
-_SCORES = ("auc", "brier", "log_loss", "calibration_slope", "calibration_intercept")
+_FEWEST_DRAWS = 20
 
 
-def perplexity(probabilities: Values, labels: Values) -> float:
+def perplexity(probabilities: Values, labels: Values, *, weights: Values | None = None) -> float:
     """Return exp(−mean log p) of the true labels, with each p at least e^−22.
 
     It is 1 for certain and right predictions, and the number of classes for uniform ones.
@@ -22,11 +27,14 @@ def perplexity(probabilities: Values, labels: Values) -> float:
     Parameters
     ----------
     probabilities : DataArray, DataFrame or array of shape (rows, classes)
-        As :func:`predict_proba` returns them. Draws, if kept, are averaged first.
+        As :func:`predict_proba` returns them. Draws, if kept, are averaged first. The columns of a
+        plain array are in the labels' sorted order, as scikit-learn's are.
     labels : array-like of shape (rows,)
         The classes' names, or their numbers in the model. Rows without a label are left out.
         A Series or DataArray is matched to the probabilities by its index, if their rows have
         names.
+    weights : array-like of shape (rows,), optional
+        How much each row counts, as a survey's weights say. They are matched to the labels.
 
     Returns
     -------
@@ -37,14 +45,16 @@ def perplexity(probabilities: Values, labels: Values) -> float:
     >>> round(perplexity([[0.5, 0.5], [0.875, 0.125]], [0, 1]), 6)
     4.0
     """
-    outcomes = read_outcomes(probabilities, labels)
-    return float(np.exp(-_floored_log(outcomes.probabilities[outcomes.occurred]).mean()))
+    outcomes = read_outcomes(probabilities, labels, weights)
+    logs = _floored_log(outcomes.probabilities[outcomes.occurred])
+    return float(np.exp(-np.average(logs, weights=outcomes.weights)))
 
 
 def report(
     probabilities: Values,
     labels: Values,
     *,
+    weights: Values | None = None,
     level: float = 0.95,
     resamples: int = 1000,
     random_seed: Seed = 0,
@@ -55,8 +65,8 @@ def report(
 
     Parameters
     ----------
-    probabilities, labels
-        As in :func:`perplexity`.
+    probabilities, labels, weights
+        As in :func:`perplexity`; or the draws that :func:`predict` returns, and the true values.
     level : float, default 0.95
     resamples : int, default 1000
     random_seed : int, default 0
@@ -81,6 +91,9 @@ def report(
             Above 0, its probabilities are too low. With more classes, the largest such shift
             of one against the rest.
 
+        For draws the rows are ``rmse``, of the predictive mean; ``mae``, of the predictive median;
+        ``crps``; and ``coverage_50`` and ``coverage_90``, of the central predictive intervals.
+
     Examples
     --------
     >>> risk = np.array([0.1, 0.2, 0.3, 0.6, 0.7, 0.9])
@@ -90,28 +103,20 @@ def report(
     log_loss    0.57
     Name: value, dtype: float64
     """
-    if not (0 < level < 1 and isinstance(resamples, numbers.Integral) and resamples > 0):
-        raise DataError(
-            f"level is {level} and resamples is {resamples}. Use a number between 0 and 1, and a "
-            "positive integer."
+    scores: _ClassScores | _ForecastScores
+    if are_draws(probabilities):
+        forecasts = read_forecasts(probabilities, labels, weights)
+        scores, keys = _ForecastScores(forecasts), [forecasts.weights, forecasts.truth]
+        powers = forecasts.weights
+    else:
+        outcomes = read_outcomes(probabilities, labels, weights)
+        scores, keys = (
+            _ClassScores(outcomes),
+            [outcomes.weights, *outcomes.probabilities.T, outcomes.codes],
         )
-    outcomes, rng = read_outcomes(probabilities, labels), np.random.default_rng(random_seed)
-    scores, n = _WeightedScores(outcomes), len(outcomes.codes)
-    # In a fixed order, so that the intervals do not depend on that of the rows.
-    place = np.lexsort([*outcomes.probabilities.T, outcomes.codes])
-    again = [scores(np.bincount(rng.choice(place, n), minlength=n)) for _ in range(resamples)]
-    bounds = np.array([_percentiles(values, level) for values in np.transpose(again)])
-    columns = {"value": scores(np.ones(n)), "lower": bounds[:, 0], "upper": bounds[:, 1]}
-    return pd.DataFrame(columns, _SCORES)
-
-
-def net_benefits(risks: np.ndarray, occurred: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    """True positives a row, less false positives at each threshold's odds."""
-    hits, alarms = (
-        len(own) - np.searchsorted(np.sort(own), thresholds)
-        for own in (risks[occurred], risks[~occurred])
-    )
-    return (hits - alarms * thresholds / (1 - thresholds)) / len(risks)
+        powers = outcomes.weights
+    table = with_intervals(scores, powers, keys, level, resamples, random_seed)
+    return pd.DataFrame(table, scores.names)
 
 
 def log_odds_of(probabilities: np.ndarray) -> np.ndarray:
@@ -125,17 +130,41 @@ def _floored_log(probabilities: np.ndarray) -> np.ndarray:
     return np.log(np.maximum(probabilities, _LOWEST_PROBABILITY))
 
 
-def _percentiles(values: np.ndarray, level: float) -> np.ndarray:
-    # Without interpolation, since a slope can be infinite.
-    defined = values[~np.isnan(values)] if not np.isnan(values).all() else values
-    return np.quantile(defined, [0.5 - level / 2, 0.5 + level / 2], method="inverted_cdf")
+class _ForecastScores:
+    """The scores of draws, given how much each row counts."""
+
+    names = ("rmse", "mae", "crps", "coverage_50", "coverage_90")
+
+    def __init__(self, forecasts: Forecasts) -> None:
+        draws, truth = np.sort(forecasts.draws, axis=0), forecasts.truth
+        if (count := len(draws)) < _FEWEST_DRAWS:
+            raise DataError(f"Scoring draws needs at least {_FEWEST_DRAWS} of them, not {count}.")
+        # Half the mean distance between two draws, from their order.
+        spread = (2 * np.arange(count) - count + 1) @ draws / (count * (count - 1))
+        from_centre = np.abs(forecasts.ranks - 0.5)
+        self._losses = np.stack(
+            [
+                (draws.mean(axis=0) - truth) ** 2,
+                np.abs(np.median(draws, axis=0) - truth),
+                np.abs(draws - truth).mean(axis=0) - spread,
+                from_centre <= 0.25,
+                from_centre <= 0.45,
+            ]
+        )
+
+    def __call__(self, counts: np.ndarray) -> list[float]:
+        squared_error, *others = self._losses @ counts / counts.sum()
+        return [np.sqrt(squared_error), *others]
 
 
-class _WeightedScores:
-    """The scores of a resample, given how often it holds each row."""
+class _ClassScores:
+    """The scores of probabilities, given how much each row counts."""
+
+    names = ("auc", "brier", "log_loss", "calibration_slope", "calibration_intercept")
 
     def __init__(self, outcomes: Outcomes) -> None:
-        probabilities, self._occurred = outcomes.probabilities, outcomes.occurred
+        probabilities = outcomes.probabilities
+        self._occurred = outcomes.occurred
         self._is_binary = probabilities.shape[1] == 2
         self._log_probabilities, self._log_odds = (
             _floored_log(probabilities),
