@@ -47,10 +47,17 @@ class Analysis:
         """Each row's column of L, or `UNLABELLED`."""
         return self.target.columns_of(self.labels(table))
 
+    def is_informed(self, table: Table) -> np.ndarray:
+        """For each row, whether anything is known of its target: a label, or bounds."""
+        is_labelled = ~np.isnan(self.labels(table))
+        if table.within is None:
+            return is_labelled
+        return is_labelled | self.target.is_narrowed(table.within)
+
     def for_table(self, table: Table) -> "Analysis":
         """The analysis with any further classes that these rows can have, once they are valid."""
         support = finite_support(self.row.target.distribution, table.evaluate)
-        target = self.target.with_support(support)
+        target = self.target.for_rows(support, table.within)
         return self if target is self.target else replace(self, target=target)
 
     def check(self, table: Table) -> None:

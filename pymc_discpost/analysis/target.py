@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.types import Values
 
 UNLABELLED = -1
 MOST_CLASSES = 10_000
@@ -42,7 +44,7 @@ class Target(ABC):
 
     @abstractmethod
     def names_of(self, labels: np.ndarray) -> pd.Index:
-        """Labels, none of them NaN, as the user knows them."""
+        """Labels as the user knows them."""
 
     @abstractmethod
     def normalise(self, columns: np.ndarray) -> np.ndarray:
@@ -59,9 +61,37 @@ class Target(ABC):
     def require_classes(self, function: str) -> "Classes":
         """Itself, or a refusal for a function that makes no sense without classes."""
 
-    def with_support(self, support: range | None) -> "Target":
-        """The target of rows in which it can take these values."""
-        return self
+    @abstractmethod
+    def read_bounds(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """`Table.within`, from inclusive bounds that are infinite at an open end."""
+
+    @abstractmethod
+    def is_narrowed(self, within: np.ndarray) -> np.ndarray:
+        """For each row of `Table.within`, whether it rules out any value."""
+
+    @abstractmethod
+    def log_known(
+        self, columns: np.ndarray, labels: np.ndarray, within: np.ndarray | None
+    ) -> np.ndarray:
+        """log p(what is known of the target | x), from normalised columns (column, draw, row).
+
+        That is the label, or else the bounds, or else nothing.
+        """
+
+    @abstractmethod
+    def for_rows(self, support: range | None, within: np.ndarray | None) -> "Target":
+        """The target of rows in which it can take these values, and has these bounds."""
+
+    def numbered(self, values: Values) -> Values:
+        """Names of classes as their numbers in the model; any other values as they are."""
+        numbers = dict(zip(self.class_names, self.classes, strict=True))
+        if isinstance(values, xr.DataArray) and values.ndim == 1:
+            values = values.to_series()
+        cells = np.ma.asarray(values, dtype=object).filled(np.nan)
+        if cells.ndim != 1 or not all(cell in numbers for cell in cells[~pd.isna(cells)]):
+            return values
+        codes = np.array([np.nan if pd.isna(cell) else numbers[cell] for cell in cells], float)
+        return pd.Series(codes, values.index) if isinstance(values, pd.Series) else codes
 
 
 @dataclass(frozen=True)
@@ -97,7 +127,8 @@ class Classes(Target):
         return np.nan_to_num(labels - self.classes.start, nan=UNLABELLED).astype(int)
 
     def names_of(self, labels: np.ndarray) -> pd.Index:
-        return pd.Index(self.class_names, tupleize_cols=False)[self.columns_of(labels)]
+        names = pd.Index(self.class_names, tupleize_cols=False)[self.columns_of(labels)]
+        return names.where(~np.isnan(labels)) if np.isnan(labels).any() else names
 
     def normalise(self, columns: np.ndarray) -> np.ndarray:
         top = columns.max(axis=0)
@@ -113,7 +144,28 @@ class Classes(Target):
     def require_classes(self, function: str) -> "Classes":
         return self
 
-    def with_support(self, support: range | None) -> "Target":
+    def read_bounds(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """For each row and class, whether the class remains possible."""
+        values = np.array(self.classes)
+        return (lower[:, None] <= values) & (values <= upper[:, None])
+
+    def is_narrowed(self, within: np.ndarray) -> np.ndarray:
+        return ~within.all(axis=1)
+
+    def possible(self, labels: np.ndarray, within: np.ndarray | None) -> np.ndarray:
+        """For each row and class, whether its label and its bounds allow the class."""
+        columns = self.columns_of(labels)[:, None]
+        unlabelled = True if within is None else within
+        return np.where(columns == UNLABELLED, unlabelled, columns == np.arange(self.n_columns))
+
+    def log_known(
+        self, columns: np.ndarray, labels: np.ndarray, within: np.ndarray | None
+    ) -> np.ndarray:
+        possible = self.possible(labels, within)
+        masses = np.logaddexp.reduce(columns, axis=0, where=possible.T[:, None], initial=-np.inf)
+        return np.where(self.is_narrowed(possible), masses, 0.0)
+
+    def for_rows(self, support: range | None, within: np.ndarray | None) -> "Target":
         known = self.classes
         if not support or (known.start <= support.start and support.stop <= known.stop):
             return self
@@ -121,12 +173,35 @@ class Classes(Target):
         return replace(self, classes=wider, class_names=())
 
 
+@dataclass(frozen=True)
 class Quantity(Target):
-    """A target whose values cannot be listed. L has one column: log p(t | x) at the row's own t."""
+    """A target whose values cannot be listed.
+
+    L's first column is log p(t | x) at the row's own t. If the rows `have_bounds`, the second is
+    log p(t lies within them | x).
+    """
+
+    have_bounds: bool = False
 
     @property
     def n_columns(self) -> int:
-        return 1
+        return 1 + self.have_bounds
+
+    def for_rows(self, support: range | None, within: np.ndarray | None) -> "Target":
+        have_bounds = within is not None
+        return self if have_bounds == self.have_bounds else replace(self, have_bounds=have_bounds)
+
+    def read_bounds(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """The two bounds of each row."""
+        return np.column_stack([lower, upper])
+
+    def is_narrowed(self, within: np.ndarray) -> np.ndarray:
+        return np.isfinite(within).any(axis=1)
+
+    def log_known(
+        self, columns: np.ndarray, labels: np.ndarray, within: np.ndarray | None
+    ) -> np.ndarray:
+        return np.where(np.isnan(labels), columns[1] if self.have_bounds else 0.0, columns[0])
 
     def columns_of(self, labels: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(labels), UNLABELLED, 0)
@@ -135,7 +210,7 @@ class Quantity(Target):
         return pd.Index(labels)
 
     def normalise(self, columns: np.ndarray) -> np.ndarray:
-        return np.where(np.isnan(columns[0]), np.nan, 0.0)
+        return np.where(np.isnan(columns).any(axis=0), np.nan, 0.0)
 
     def predictions(self, log_conditional: np.ndarray) -> np.ndarray:
         return log_conditional
@@ -143,12 +218,16 @@ class Quantity(Target):
     def require_classes(self, function: str) -> Classes:
         raise ModelError(
             f'{function} needs classes, and the target "{self.name}" is continuous or unbounded. '
-            "Use predict for draws of it, or log_predictive for its density."
+            "Use predict for draws of it, log_predictive for its density, or predict_proba with "
+            "cuts= for the probability of each span."
         )
 
 
 class Count(Quantity):
     """A whole number with no upper bound."""
+
+    def read_bounds(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        return super().read_bounds(np.ceil(lower), np.floor(upper))
 
     @property
     def unlabelled(self) -> float:

@@ -15,6 +15,7 @@ from pymc_discpost.checking.integration_error import QuadratureReport, integrati
 from pymc_discpost.errors import DataError, IntegrationWarning, ModelError
 from pymc_discpost.fitting.nuts import divergences
 from pymc_discpost.queries.request import read_request
+from pymc_discpost.queries.row_terms import row_terms
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.draws import posterior_of
 from pymc_discpost.types import Fit
@@ -169,10 +170,13 @@ def diagnose(model: pm.Model, idata: Fit, *, target: str | None = None) -> Diagn
 def _predictions(rewrite: Rewrite, posterior: xr.Dataset) -> np.ndarray:
     """For each draw, some rows' class probabilities, or else the log densities of their labels."""
     request = read_request(rewrite, posterior)
-    is_labelled = ~np.isnan(request.analysis.labels(request.table))
-    rows = np.flatnonzero(is_labelled | bool(request.target.classes))
+    has_classes = bool(request.target.classes)
+    rows = np.flatnonzero(request.analysis.is_informed(request.table) | has_classes)
     if not rows.size:
         raise DataError("No row has a value of the target, at which to judge its density.")
     some = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_ROWS, dtype=int))]
-    predictions = request.target.predictions(request.take(some).log_conditional())
-    return np.moveaxis(predictions[1:] if len(predictions) == 2 else predictions, 0, -1)
+    terms = row_terms(request.take(some))
+    if not has_classes:
+        return terms.conditional
+    probabilities = np.moveaxis(np.exp(terms.columns), 0, -1)
+    return probabilities[..., 1:] if probabilities.shape[-1] == 2 else probabilities

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
 
+import numpy as np
 import pymc as pm
 
 from pymc_discpost.graph.edit import free_inputs, reads
@@ -126,6 +127,11 @@ def _findings(rewrite: Rewrite) -> Iterator[Finding]:
         if (gaps := table.gaps_of(site)).any():
             how = removals.get(site.name, "unlabelled: only their margin counts")
             yield Finding("gaps", site.name, f"{gaps.sum()} of {gaps.size} cells", how)
+    is_bounded = np.isnan(joint.analysis.labels(table)) & joint.analysis.is_informed(table)
+    if n_bounded := is_bounded.sum():
+        yield Finding("bounds", target.name, f"{n_bounded} rows", "their probability counts")
+    for name in dict.fromkeys(name for way in rewrite.hide for name in way):
+        yield Finding("hidden", name, f"{table.n_ways} ways in all", "each row's terms averaged")
     cancelling = joint.inputs(margin=True) - joint.inputs(margin=False)
     free = {rv.name for rv in rewrite.model.free_RVs}
     for name, placeholder in row.parameters.items():

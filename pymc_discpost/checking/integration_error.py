@@ -10,6 +10,7 @@ from pymc_discpost.joint.integration_error import QuadratureReport as Quadrature
 from pymc_discpost.joint.marginals.monte_carlo import TOLERANCE as MONTE_CARLO_TOLERANCE
 from pymc_discpost.queries.request import Options, read_request
 from pymc_discpost.rewriting.record import rewrite_of
+from pymc_discpost.rows.hiding import in_every_way
 from pymc_discpost.types import Fit, RowData
 
 
@@ -52,7 +53,8 @@ def integration_error(
     """
     rewrite = rewrite_of(model, target)
     request = read_request(rewrite, idata, data, options)
-    gauge = Gauge(request.analysis, request.table, request.draws.thinned(draws), rewrite.weight)
+    table = in_every_way(request.analysis.row, request.table)
+    gauge = Gauge(request.analysis, table, request.draws.thinned(draws), rewrite.weight)
     if gauge.joint(request.integration).is_monte_carlo:
         raise ModelError(
             "This model is integrated by Monte Carlo, which has no order to raise. It samples "

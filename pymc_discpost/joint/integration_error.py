@@ -109,17 +109,17 @@ class Gauge:
         joint = self.joint(integration)
         shape = (len(self._draws), len(self._table))
         target = joint.analysis.target
-        codes = joint.analysis.label_codes(self._table)
         conditional = np.empty((target.n_columns, *shape))
         terms = np.zeros(shape)
         for block in log_probabilities(joint, self._draws, margin=self._weight > 0):
             conditional[:, block.draws, block.rows] = block.log_conditional
             if block.log_margin is not None:
                 terms[block.draws, block.rows] = self._weight * block.log_margin
-        at_label = np.where(
-            codes < 0, conditional.max(axis=0), conditional[codes, :, range(shape[1])].T
+        known = target.log_known(
+            conditional, joint.analysis.labels(self._table), self._table.within
         )
-        return target.predictions(conditional), terms + at_label
+        known = np.where(joint.analysis.is_informed(self._table), known, conditional.max(axis=0))
+        return target.predictions(conditional), terms + known
 
 
 def accurate_joint(

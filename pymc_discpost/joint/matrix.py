@@ -126,7 +126,16 @@ def _with_and_without_target(
         (removed, linked + choice.unknowns),
         (others, [unknown for unknown in density.unknowns if unknown not in group]),
     ]
-    return [elimination.total(builder.reduce(*problem).factors) for problem in problems]
+    totals = [elimination.total(builder.reduce(*problem).factors) for problem in problems]
+    if (within := builder.inputs.table.within) is None:
+        return totals
+    at_value, margin, common = totals
+    bounded, choice = density.without_target(terms, bounded=True)
+    removals = dict(builder.removals)
+    mass = elimination.total(builder.reduce(bounded, linked + choice.unknowns).factors)
+    builder.removals |= removals
+    is_narrowed = builder.inputs.per_row(kind.is_narrowed(within))
+    return [at_value, pt.switch(is_narrowed, mass, margin), margin, common]
 
 
 @singledispatch
@@ -137,12 +146,14 @@ def _as_two(kind: Target, part: Part) -> Part:
 
 @_as_two.register
 def _conditional_and_margin(kind: Quantity, part: Part) -> Part:
-    at_value, margin, common = part.outputs
+    *totals, common = part.outputs
     if part.built.is_monte_carlo:
-        both, common = _averaged(part, pt.stack(pt.broadcast_arrays(at_value, margin), 1), common)
-        at_value = both[:, 0]
-        margin = both[:, 1]
-    return replace(part, outputs=[pt.shape_padright(at_value - margin), margin + common])
+        stacked, common = _averaged(part, pt.stack(pt.broadcast_arrays(*totals), 1), common)
+        totals = [stacked[:, column] for column in range(len(totals))]
+    *known, margin = totals
+    columns = [pt.shape_padright(total - margin) for total in known]
+    varying = pt.concatenate(pt.broadcast_arrays(*columns), axis=1) if columns[1:] else columns[0]
+    return replace(part, outputs=[varying, margin + common])
 
 
 def _averaged(part: Part, columns: TensorVariable, common: TensorVariable) -> list[TensorVariable]:

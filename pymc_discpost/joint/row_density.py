@@ -16,6 +16,7 @@ from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels import kernel_for
 from pymc_discpost.joint.kernels.feature import Feature, log_or_impossible
 from pymc_discpost.joint.kernels.regression import regression_on
+from pymc_discpost.joint.marginals.bounded import within_bounds
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
 from pymc_discpost.joint.marginals.enumeration import enumerate_values
 from pymc_discpost.joint.marginals.missing import (
@@ -83,10 +84,12 @@ class RowDensity:
         """A one-row graph in terms of the unknowns."""
         return rebuild([graph], self._memo, reapply)[0]
 
-    def without_target(self, terms: list[LogTerm]) -> tuple[list[LogTerm], Choice]:
+    def without_target(
+        self, terms: list[LogTerm], *, bounded: bool = False
+    ) -> tuple[list[LogTerm], Choice]:
         """The terms with a count or continuous target turned into a latent, and that latent."""
         site = self.analysis.row.target
-        choice = self._choice(site, None)
+        choice = self._within_bounds(site) if bounded else self._choice(site, None)
         value = {site.value: self.indexed(choice.value.astype(site.value.dtype))}
         others = [term for term in terms if term is not self._term_of_target]
         graphs = rebuild([term.graph for term in others], value, reapply)
@@ -141,7 +144,13 @@ class RowDensity:
             return regression_on(target, feature)
         return kernel(feature)
 
+    def _within_bounds(self, site: Site) -> Choice:
+        return within_bounds(self.analysis.target, site, self.inputs, self.rule)
+
     def _choice(self, site: Site, seen: TensorVariable | None) -> Choice:
+        has_bounds = site is self.analysis.row.target and self.inputs.table.within is not None
+        if has_bounds and self.target == "as given":
+            return self._within_bounds(site)
         if site.is_discrete:
             return enumerate_values(site, self.inputs.table.evaluate)
         return integrate(site, seen, self.rule)

@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 import xarray as xr
 from scipy.special import softmax
 
+from pymc_discpost.analysis.target import Classes
 from pymc_discpost.errors import DataError
 from pymc_discpost.graph.edit import reads
 from pymc_discpost.graph.ops.gather import gather
@@ -30,7 +31,7 @@ _MOST_STEPS = 5000
 def at_prevalence(request: Request, rewrite: Rewrite, prevalence: Prevalence) -> Request:
     """The request in which each class is weighted by its new probability over its old one."""
     target, row = request.target.require_classes("prevalence="), request.analysis.row
-    before = _in_training(request, rewrite)
+    before = _in_training(request, rewrite, target)
     if isinstance(prevalence, str) and prevalence == "estimate":
         after = _estimated(request, before)
     else:
@@ -52,7 +53,7 @@ def at_prevalence(request: Request, rewrite: Rewrite, prevalence: Prevalence) ->
     )
 
 
-def _in_training(request: Request, rewrite: Rewrite) -> np.ndarray:
+def _in_training(request: Request, rewrite: Rewrite, target: Classes) -> np.ndarray:
     """The classes' probabilities in training, of shape (classes, draws).
 
     They are the model's own only in a standard fit. In any other, that parameter is merely part of
@@ -66,10 +67,11 @@ def _in_training(request: Request, rewrite: Rewrite) -> np.ndarray:
         for block in prior.blocks():
             totals[:, block.draws] += np.exp(block.log_conditional) @ weights[block.rows]
     else:
-        codes = request.analysis.label_codes(table)
-        if (codes < 0).all():
+        if not (is_informed := request.analysis.is_informed(table)).any():
             raise DataError("The model holds no labels, from which to take the prevalence so far.")
-        totals += np.bincount(codes[codes >= 0], weights[codes >= 0], len(totals))[:, None]
+        possible = target.possible(request.analysis.labels(table), table.within)
+        kept = is_informed & (weights > 0)
+        totals += _likeliest(possible[kept].T.astype(float), weights[kept])[:, None]
     return totals / totals.sum(axis=0)
 
 
@@ -106,7 +108,7 @@ def _read(prevalence: Prevalence, names: tuple) -> np.ndarray:
 
 
 def _estimated(request: Request, before: np.ndarray) -> np.ndarray:
-    """Expectation-maximisation, as in Saerens, Latinne and Decaestecker (2002)."""
+    """As in Saerens, Latinne and Decaestecker (2002)."""
     if not len(request.table):
         raise DataError("There are no rows, from which to estimate the prevalence.")
     count = min(max(_CELLS_FOR_EM // len(request.table), 10), len(request.draws))
@@ -114,10 +116,15 @@ def _estimated(request: Request, before: np.ndarray) -> np.ndarray:
     logs = replace(request, draws=request.draws.thinned(count)).log_conditional()
     logs -= np.log(np.where(before > 0, before, np.inf))
     ratios = softmax(logs, axis=0).reshape(len(logs), -1)
-    estimate = before.mean(axis=(1, 2))
+    return _likeliest(ratios, np.ones(ratios.shape[1]))
+
+
+def _likeliest(likelihoods: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The classes' probabilities, by expectation-maximisation on likelihoods (classes, rows)."""
+    estimate = np.full(len(likelihoods), 1 / len(likelihoods))
     for _ in range(_MOST_STEPS):
         previous = estimate
-        estimate = estimate * (ratios @ (1 / (estimate @ ratios))) / ratios.shape[1]
+        estimate = estimate * (likelihoods @ (weights / (estimate @ likelihoods))) / weights.sum()
         if np.abs(estimate - previous).max() < 1e-9:
             break
     return estimate

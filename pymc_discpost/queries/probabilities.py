@@ -3,10 +3,12 @@
 import numpy as np
 import pymc as pm
 import xarray as xr
+from numpy.typing import ArrayLike
 
 from pymc_discpost.joint.marginals.integration import Method
 from pymc_discpost.queries.request import Options, Request, read_request
 from pymc_discpost.queries.results import as_probabilities
+from pymc_discpost.queries.spans import span_probabilities
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.types import Fit, Masks, Prevalence, RowData
 
@@ -18,6 +20,7 @@ def predict_proba(
     *,
     target: str | None = None,
     keep_draws: bool = False,
+    cuts: ArrayLike | None = None,
     hide: Masks | None = None,
     prevalence: Prevalence | None = None,
     new_groups: bool = False,
@@ -46,6 +49,9 @@ def predict_proba(
         The class variable of a plain model.
     keep_draws : bool, default False
         Return the probabilities under each draw, not their mean.
+    cuts : array-like, optional
+        For a continuous or count target, or ordered classes: give the probability of each span
+        between these values. A span includes its upper end.
     hide : dict, optional
         For some features by name, a boolean mask of the cells to treat as unknown. It broadcasts
         against the feature's data, and is matched by label. A vector as long as the rows, and not
@@ -66,7 +72,8 @@ def predict_proba(
     -------
     xarray.DataArray
         With dims (row, class), or (chain, draw, row, class). The classes have the model's names
-        for them, if its coords give any.
+        for them, if its coords give any. With `cuts` the last dim is span, with the coords "lower"
+        and "upper".
 
     Raises
     ------
@@ -100,9 +107,12 @@ def predict_proba(
         progressbar=progressbar,
     )
     rewrite = rewrite_of(model, target)
-    rewrite.analysis.target.require_classes("predict_proba")
+    if cuts is None:
+        rewrite.analysis.target.require_classes("predict_proba")
     request = read_request(rewrite, idata, data, options, averaged=not keep_draws)
-    if keep_draws:
+    if cuts is not None:
+        result = span_probabilities(request, cuts, keep_draws=keep_draws)
+    elif keep_draws:
         logs = np.moveaxis(request.log_conditional(), 0, -1)
         result = as_probabilities(
             np.exp(logs, out=logs), request.target, request.table, request.draws

@@ -21,7 +21,7 @@ from pymc_discpost.queries.prevalence import at_prevalence
 from pymc_discpost.rewriting.coupling import margin_name
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import Draws, posterior_of
-from pymc_discpost.rows.hiding import hidden, read_masks
+from pymc_discpost.rows.hiding import hidden, in_every_way, read_masks
 from pymc_discpost.rows.screening import screen_new_rows
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.visits import by_variable
@@ -113,6 +113,10 @@ class Request:
         )
         return np.zeros(shape, dtype)
 
+    def with_table(self, table: Table) -> Self:
+        """The same request, for other rows."""
+        return replace(self, analysis=self.analysis.for_table(table), table=table)
+
     def take(self, rows: np.ndarray | slice) -> Self:
         """The same request, for some of the rows."""
         return replace(self, table=self.table.take(rows))
@@ -122,11 +126,12 @@ class Request:
         return replace(self, draws=self.draws.unrepeated())
 
     def without_labels(self) -> Self:
-        """The same request, with a gap for each row's target."""
+        """The same request, with nothing known of any row's target."""
         target = self.analysis.row.target
         table = with_target(self.analysis, self.table)
         values = np.asarray(table.values[target.value])
-        return replace(self, table=table.with_array(target, values, np.ones(values.shape, bool)))
+        table = table.with_array(target, values, np.ones(values.shape, bool))
+        return self.with_table(replace(table, within=None))
 
     def hiding(self, masks: Mapping[str, np.ndarray]) -> Self:
         """The same request, without the cells in a result of `read_masks`."""
@@ -186,7 +191,7 @@ def read_request(
     if data is not None or hide is not None:
         screen_new_rows(
             rewrite.analysis.row,
-            rewrite.analysis.table,
+            in_every_way(rewrite.analysis.row, rewrite.analysis.table),
             request.table,
             purely_discriminative=rewrite.weight == 0,
         )

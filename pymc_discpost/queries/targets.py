@@ -4,11 +4,9 @@ from dataclasses import replace
 from typing import Unpack
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from pymc_discpost.analysis.target import Target
 from pymc_discpost.queries.drawing import drawn_values
 from pymc_discpost.queries.request import Options, read_request
 from pymc_discpost.queries.results import by_row
@@ -94,27 +92,15 @@ def log_predictive(
     """
     request = read_request(rewrite_of(model, target), idata, data, options, averaged=True)
     table, site = request.table, request.analysis.row.target
-    labels = for_each_row("values", _numbered(values, request.target), table.index, table.is_named)
+    labels = for_each_row("values", request.target.numbered(values), table.index, table.is_named)
     check_cells(site, labels, is_label=True)
     known = np.flatnonzero(~np.isnan(labels))
     cells = labels[known].reshape(-1, *site.value.type.shape)
     scored = table.take(known).with_array(site, cells, np.zeros(cells.shape, bool))
     columns = request.target.columns_of(labels[known])
     total = np.where(np.isnan(labels), np.nan, -np.inf)
-    for block in replace(request, table=scored).blocks():
+    for block in request.with_table(replace(scored, within=None)).blocks():
         logs = block.log_conditional[columns[block.rows], :, np.arange(len(block.rows))]
         rows = known[block.rows]
         total[rows] = np.logaddexp(total[rows], np.logaddexp.reduce(logs, axis=1))
     return by_row(total - np.log(len(request.draws)), "log_predictive", table)
-
-
-def _numbered(values: Values, target: Target) -> Values:
-    """Names of classes as their numbers in the model; any other values as they are."""
-    numbers = dict(zip(target.class_names, target.classes, strict=True))
-    if isinstance(values, xr.DataArray) and values.ndim == 1:
-        values = values.to_series()
-    cells = np.ma.asarray(values, dtype=object).filled(np.nan)
-    if cells.ndim != 1 or not all(cell in numbers for cell in cells[~pd.isna(cells)]):
-        return values
-    codes = np.array([np.nan if pd.isna(cell) else numbers[cell] for cell in cells], float)
-    return pd.Series(codes, values.index) if isinstance(values, pd.Series) else codes

@@ -15,7 +15,7 @@ from pymc_discpost.rewriting.copying import Copier
 from pymc_discpost.rewriting.likelihood import add_likelihood
 from pymc_discpost.rewriting.live import can_be_live
 from pymc_discpost.rewriting.record import Rewrite, known_target, rewrite_of
-from pymc_discpost.rows.alignment import as_index, positions_of
+from pymc_discpost.rows.alignment import as_index, for_each_row, positions_of
 from pymc_discpost.rows.arrays import as_numbers
 from pymc_discpost.rows.reading import only_labels
 from pymc_discpost.rows.structure import RowArray, RowModel
@@ -66,11 +66,16 @@ class RewrittenModel(pm.Model):
         self, name: str, values: Values, coords: dict[str, Sequence] | None = None
     ) -> None:
         container = self[name]
-        if not isinstance(container, GappyData) or known_target(self) is None:
+        if known_target(self) is None:
             return super().set_data(name, values, coords)
         before = rewrite_of(self)
-        # As floats, since PyMC would cut integers down to 32 bits.
-        cells = _in_model_order(before, container, values, coords or {}).astype(float)
+        if isinstance(container, GappyData):
+            # As floats, since PyMC would cut integers down to 32 bits.
+            cells = _in_model_order(before, container, values, coords or {}).astype(float)
+        elif before.within and container.name in before.within.containers:
+            cells = _bound_in_model_order(before, values, coords or {})
+        else:
+            return super().set_data(name, values, coords)
         super().set_data(name, cells, coords)
         rewrite = rewrite_of(self)
         try:
@@ -99,6 +104,13 @@ class RewrittenModel(pm.Model):
         model = super().copy()
         model.__class__, model.name = type(self), self.name
         return model
+
+
+def _bound_in_model_order(rewrite: Rewrite, values: Values, coords: dict) -> np.ndarray:
+    names = as_index(coords.get(rewrite.row_dim, rewrite.model.coords.get(rewrite.row_dim)))
+    if np.ndim(values) != 1 or names is None or len(names) != np.size(values):
+        return np.asarray(values, float)
+    return for_each_row("within", values, names, is_named=True)
 
 
 def _in_model_order(

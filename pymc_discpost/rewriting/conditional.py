@@ -5,6 +5,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.ops.no_gradient import no_gradient
+from pymc_discpost.graph.stability import logsumexp
 
 
 def log_conditional(
@@ -21,3 +22,13 @@ def log_conditional(
     is_class = (position >= 0) & (position < log_joint.type.shape[-1])
     otherwise = pt.switch(pt.eq(position, -1), 0.0, np.inf)
     return pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(is_class, margin, otherwise)
+
+
+def log_mass(
+    labels: TensorVariable, log_joint: TensorVariable, first: int, possible: TensorVariable
+) -> TensorVariable:
+    """As `log_conditional`, but a row without a label has one of its `possible` classes."""
+    position = pt.shape_padright(labels - first)
+    is_label = pt.eq(position, pt.arange(log_joint.type.shape[-1]))
+    is_known = pt.switch(pt.eq(position, -1), possible, is_label)
+    return logsumexp(pt.switch(is_known, log_joint, -np.inf), -1) - logsumexp(log_joint, -1)

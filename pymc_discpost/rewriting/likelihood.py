@@ -1,9 +1,7 @@
 """Add the conditional and the margin to a model that holds the prior."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import singledispatch
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
@@ -14,25 +12,22 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.analysis.target import Classes, Quantity, Target
 from pymc_discpost.compat.graphs import observe, remove_variables
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.dims import as_plain_tensor
 from pymc_discpost.graph.edit import substitute, with_shape
 from pymc_discpost.graph.ops.named import named_in
-from pymc_discpost.graph.stability import logsumexp
-from pymc_discpost.joint.backward import build_sampler, target_as_latent
-from pymc_discpost.joint.marginals.integration import Integration
-from pymc_discpost.joint.matrix import Joint, build_joint
-from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE, ClassGivenRow
-from pymc_discpost.rewriting.conditional import log_conditional
+from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.rewriting.bounds import refuse_empty_bounds
+from pymc_discpost.rewriting.class_given_row import LABEL_DTYPE
 from pymc_discpost.rewriting.coupling import margin_name, tie_name, tied_copies
-from pymc_discpost.rewriting.live import LiveData, can_be_live
+from pymc_discpost.rewriting.live import LiveData, can_be_live, unchanged
 from pymc_discpost.rewriting.record import Recorded, Rewrite, with_parameters
 from pymc_discpost.rewriting.statistics import Statistics, check_memory
-from pymc_discpost.rewriting.value_given_row import value_given_row
+from pymc_discpost.rewriting.target_given_row import Sources, target_given_row
 from pymc_discpost.rewriting.weights import row_weights, weighted
 from pymc_discpost.rows.draws import current_variable
+from pymc_discpost.rows.hiding import in_every_way
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
 
@@ -42,21 +37,31 @@ def add_likelihood(
 ) -> None:
     """Add the likelihood of these rows in place of any that it has. `find` gives its containers."""
     analysis = replace(rewrite.analysis.for_table(table), table=table)
-    name, is_live = analysis.row.target.name, rewrite.follows_data and can_be_live(analysis, table)
+    name = analysis.row.target.name
+    is_live = rewrite.follows_data and can_be_live(analysis, table)
     read = replace(analysis, row=_reading_deterministics(analysis, model, find))
-    row, live = read.row, LiveData(read, find, per_row=is_live, shows=rewrite.follows_data)
+    row = read.row
+    live = LiveData(read, find, per_row=is_live, shows=rewrite.follows_data)
     joint = build_joint(
-        read, table, rewrite.integration, live=live.sites, reusable=rewrite.reusable
+        read,
+        in_every_way(row, table),
+        rewrite.integration,
+        live=live.sites,
+        reusable=rewrite.reusable,
     )
     check_memory(joint.parts, row)
-    statistics, labels = Statistics(row, live, len(table)), _labels(read, table, live)
+    refuse_empty_bounds(analysis, table, rewrite.integration)
+    statistics = Statistics(row, live, len(joint.table))
+    labels = _labels(read, table, live)
 
-    own = {p: _tensor(model, n, p) for n, p in row.parameters.items() if p in row.inputs}
+    parameters = {p: _tensor(model, n, p) for n, p in row.parameters.items() if p in row.inputs}
     copies = {}
     if rewrite.tie is not None:
-        needed = {x.name for x in ancestors(own.values(), model.free_RVs) if x in model.free_RVs}
+        needed = {
+            x.name for x in ancestors(parameters.values(), model.free_RVs) if x in model.free_RVs
+        }
         copies = tied_copies(model, needed, rewrite.tie, len(table))
-    of_margin = {p: substitute(tensor, copies) for p, tensor in own.items()}
+    of_margin = {p: substitute(tensor, copies) for p, tensor in parameters.items()}
 
     tied = {part(rv.name) for rv in copies for part in (margin_name, tie_name)}
     containers = {
@@ -71,8 +76,10 @@ def add_likelihood(
     )
     weights = row_weights(table, name)
     marked = Recorded(record)(weights)
-    sources = _Sources(joint, rewrite.integration, statistics, live, own, labels, marked)
-    rv, conditional, margin = _target_given_row(analysis.target, sources)
+    if rewrite.follows_data and rewrite.within:
+        marked = unchanged(marked, [model[bound] for bound in rewrite.within.containers])
+    sources = Sources(joint, rewrite.integration, statistics, live, parameters, labels, marked)
+    rv, conditional, margin = target_given_row(analysis.target, sources)
 
     was_rewritten = rewrite.model is model
     if rewrite.weight and margin_name(name) in model.named_vars and not was_rewritten:
@@ -134,69 +141,3 @@ def _labels(analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
         return tensor
     # PyMC takes entries that were set like this to be masked, and so ArviZ gets NaN for them.
     return tensor[pt.eq(tensor, unlabelled).nonzero()[0]].set(unlabelled)
-
-
-@dataclass(frozen=True)
-class _Sources:
-    """What the target's variable is made from. The `weights` carry the record of the rewrite."""
-
-    joint: Joint
-    integration: Integration
-    statistics: Statistics
-    live: LiveData
-    parameters: dict[Variable, Variable]
-    labels: TensorVariable
-    weights: TensorVariable
-
-
-class _Terms(NamedTuple):
-    """The target's variable, its logp, and log p(x) as a graph of the parameters' placeholders."""
-
-    rv: TensorVariable
-    conditional: TensorVariable
-    margin: TensorVariable
-
-
-@singledispatch
-def _target_given_row(target: Target, sources: _Sources) -> _Terms:
-    raise NotImplementedError(type(target))
-
-
-@_target_given_row.register
-def _class_given_row(target: Classes, sources: _Sources) -> _Terms:
-    varying, common = sources.statistics.joined(sources.joint.parts)
-    log_joint = sources.live.checked(sources.statistics.at([varying], sources.parameters)[0])
-    first = target.classes.start
-    conditional = log_conditional(sources.labels.astype(LABEL_DTYPE), log_joint, first)
-    return _Terms(
-        ClassGivenRow.dist(log_joint, first, sources.weights),
-        weighted(sources.weights, conditional),
-        logsumexp(varying, -1) + common,
-    )
-
-
-@_target_given_row.register
-def _value_given_row(target: Quantity, sources: _Sources) -> _Terms:
-    analysis, statistics = sources.joint.analysis, sources.statistics
-    site = analysis.row.target
-    value = pt.tensor("value", dtype=site.value.dtype, shape=(None,))
-    weight = sources.weights.type()
-    is_gap = pt.eq(value, target.unlabelled) if site.is_discrete else pt.isnan(value)
-    valid = statistics.hold(analysis.table.values[site.value].ravel()[0])
-    conditional, margin = statistics.joined(sources.joint.parts, pt.switch(is_gap, valid, value))
-    density = weighted(weight, pt.switch(is_gap, 0.0, conditional.dimshuffle(0)))
-    density *= pt.ge(statistics.count, 0)  # The count is what checks the live data.
-    sampler = build_sampler(
-        *target_as_latent(analysis, analysis.table),
-        sources.integration,
-        lambda row: [row.target.value],
-        live=[feature for feature in sources.live.sites if feature is not site],
-    )
-    draw = statistics.joined(sampler)[1].dimshuffle(0)
-    inputs = {**statistics.inputs, **sources.parameters, weight: sources.weights}
-    observed = {value: sources.labels.astype(value.dtype)}
-    return _Terms(
-        value_given_row(density, value, draw, statistics.noises, inputs),
-        substitute(density, inputs | observed),
-        substitute(margin, observed),
-    )

@@ -1,6 +1,6 @@
 """Tie L to `pm.Data` and `pm.Minibatch`, so that the rewritten model follows their values."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pytensor
@@ -39,6 +39,7 @@ def can_be_live(analysis: Analysis, table: Table) -> bool:
     obstacles += [column.name for column in row.covariates if column.value in table.gaps]
     obstacles += [term.name for term in row.terms if term.observations]
     obstacles += ["weights"] * (table.is_stale and table.weights is not None)
+    obstacles += ["hide="] * (table.n_ways > 1) + ["within="] * (table.within is not None)
     if not obstacles:  # A code that is out of range may be harmless, where nothing reads its entry.
         outside = {
             x.term.name: table.evaluate(x.is_outside) for x in lookups(row, analysis.target.classes)
@@ -136,12 +137,7 @@ class LiveData:
             if set(free_inputs([graph])) <= {*self._columns, *self.settings}:
                 yield self._of_containers(graph)
         if self._fixed:
-            now = pt.concatenate([tensor.astype("float64").ravel() for tensor in self._fixed])
-            then = pytensor.shared(np.array(Interpreter()(lowered(now))), f"{row.target.name}_data")
-            first = now[: then.shape[0]]
-            second = then[: now.shape[0]]
-            is_same = pt.eq(first, second) | (pt.isnan(first) & pt.isnan(second))
-            yield pt.all(is_same) & pt.eq(now.shape[0], then.shape[0])
+            yield _is_as_now(self._fixed)
 
     def _of_containers(self, graph: TensorVariable) -> TensorVariable:
         stacks = {value: stack_of(value) for value in self._columns}
@@ -182,3 +178,17 @@ def _with_nan(data: TensorVariable) -> TensorVariable:
     if data.dtype in ("int32", "int64"):
         return pt.switch(pt.eq(data, np.iinfo(data.dtype).min), np.nan, data.astype("float64"))
     return data if data.dtype.startswith("float") else data.astype("float64")
+
+
+def unchanged(tensor: TensorVariable, containers: Sequence[Variable]) -> TensorVariable:
+    """The tensor, or an error once these containers no longer hold what they hold now."""
+    return _CHANGED(tensor, _is_as_now(containers)) if containers else tensor
+
+
+def _is_as_now(containers: Sequence[Variable]) -> TensorVariable:
+    now = pt.concatenate([as_plain_tensor(x).astype("float64").ravel() for x in containers])
+    then = pytensor.shared(np.array(Interpreter()(lowered(now))), f"{containers[0].name}_as_built")
+    first = now[: then.shape[0]]
+    second = then[: now.shape[0]]
+    is_same = pt.eq(first, second) | (pt.isnan(first) & pt.isnan(second))
+    return pt.all(is_same) & pt.eq(now.shape[0], then.shape[0])

@@ -25,9 +25,11 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.named import named_in
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.matrix import with_target
+from pymc_discpost.rewriting.bounds import Bounds, with_bounds
 from pymc_discpost.rows.alignment import as_index
 from pymc_discpost.rows.arrays import current_value, fill_gaps
 from pymc_discpost.rows.draws import Draws, current_variable, read_draws
+from pymc_discpost.rows.hiding import with_ways
 from pymc_discpost.rows.reading import full_name, new_table, training_table
 from pymc_discpost.rows.structure import RowModel
 from pymc_discpost.rows.table import Table
@@ -44,6 +46,8 @@ class Rewrite:
         The model's variables that make up this likelihood. All the rest is prior.
     latents
         As the user listed them.
+    hide, within
+        The masks of each way of hiding, and the bounds of the target.
     follows_data
         Whether the rows are those in the model's containers, and not a fixed choice of them.
     is_live
@@ -60,6 +64,8 @@ class Rewrite:
     weight: float = 1.0
     tie: float | None = None
     as_potential: bool = False
+    hide: tuple[Mapping[str, np.ndarray], ...] = ()
+    within: Bounds | None = None
     follows_data: bool = True
     is_live: bool = True
     reusable: bool = False
@@ -111,7 +117,12 @@ class Rewrite:
         names = as_index(self.model.coords.get(self.row_dim)) if self.follows_data else None
         if names is not None and len(names) == len(table):
             table = replace(table, index=names, is_named=True)
-        return self._relabelled(table)
+        table = self._relabelled(table)
+        if self.follows_data and not table.is_stale:
+            table = with_ways(row, table, self.hide)
+            if self.within is not None:
+                table = with_bounds(self.model, analysis, table, self.within)
+        return table
 
     def _relabelled(self, table: Table) -> Table:
         """The rows with the labels that `pm.observe` gave them, if it did."""

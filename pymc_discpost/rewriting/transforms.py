@@ -1,6 +1,6 @@
 """A generative model in, a new model out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +10,13 @@ from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.joint.integration_error import accurate_joint
 from pymc_discpost.joint.marginals.integration import Integration, Method
 from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.bounds import Within, read_bounds, warn_of_censored_target
 from pymc_discpost.rewriting.record import Rewrite, read_plain
 from pymc_discpost.rows.alignment import for_each_row
 from pymc_discpost.rows.draws import Draws
+from pymc_discpost.rows.hiding import in_every_way, read_masks
 from pymc_discpost.rows.screening import screen_training
-from pymc_discpost.types import Values
+from pymc_discpost.types import Masks, Values
 
 
 def discriminative(
@@ -27,6 +29,8 @@ def discriminative(
     order: int | None = None,
     integration: Method = "quadrature",
     weights: Values | None = None,
+    hide: Sequence[Masks] | None = None,
+    within: Within | None = None,
 ) -> pm.Model:
     """Rewrite a generative model so that its likelihood is p(c | x, θ).
 
@@ -56,6 +60,14 @@ def discriminative(
     weights : array-like of shape (rows,), optional
         The power of each row's likelihood, so that 2 counts the row twice. A Series is matched to
         the rows' coords.
+    hide : list of dict, optional
+        Ways in which rows will later be incomplete, each a mask for some features by name, as in
+        :func:`predict_proba`. A row's term is the mean of its terms as it is and under each way.
+    within : (lower, upper), or boolean array of shape (rows, classes), optional
+        Where the target is missing, it is known to lie within these bounds, inclusive, or to be one
+        of these classes. The row's term is then their probability. NaN, None or an infinity is an
+        open end. A bound is a number, an array-like matched as `weights` is, or a ``pm.Data`` of
+        the model, which ``pm.set_data`` can then replace.
 
     Returns
     -------
@@ -95,7 +107,7 @@ def discriminative(
         raise ModelError(f"generative_weight is {generative_weight}; use a number from 0 to 1.")
     rewrite = read_plain(model, target, latents, Integration(integration, order))
     return _rewritten(
-        replace(rewrite, weight=generative_weight, as_potential=as_potential), weights
+        replace(rewrite, weight=generative_weight, as_potential=as_potential), weights, hide, within
     )
 
 
@@ -107,6 +119,8 @@ def generative(
     order: int | None = None,
     integration: Method = "quadrature",
     weights: Values | None = None,
+    hide: Sequence[Masks] | None = None,
+    within: Within | None = None,
 ) -> pm.Model:
     """Keep the likelihood p(c, x | θ), with per-row latents and missing cells removed.
 
@@ -114,7 +128,7 @@ def generative(
 
     Parameters
     ----------
-    model, target, latents, order, integration, weights
+    model, target, latents, order, integration, weights, hide, within
         As in :func:`discriminative`.
 
     Returns
@@ -132,7 +146,9 @@ def generative(
     >>> generative(model, "c").free_RVs
     [mu]
     """
-    return _rewritten(read_plain(model, target, latents, Integration(integration, order)), weights)
+    return _rewritten(
+        read_plain(model, target, latents, Integration(integration, order)), weights, hide, within
+    )
 
 
 def coupled(
@@ -144,6 +160,8 @@ def coupled(
     order: int | None = None,
     integration: Method = "quadrature",
     weights: Values | None = None,
+    hide: Sequence[Masks] | None = None,
+    within: Within | None = None,
 ) -> pm.Model:
     """Give the likelihood p(c | x, θ) p(x | θ′), with a prior that ties θ′ to θ.
 
@@ -153,7 +171,7 @@ def coupled(
 
     Parameters
     ----------
-    model, target, latents, order, integration, weights
+    model, target, latents, order, integration, weights, hide, within
         As in :func:`discriminative`.
     scale : float
         The standard deviation of the tie. It is the same for every parameter, so they should be
@@ -185,12 +203,23 @@ def coupled(
             "discriminative."
         )
     rewrite = read_plain(model, target, latents, Integration(integration, order))
-    return _rewritten(replace(rewrite, tie=float(scale)), weights)
+    return _rewritten(replace(rewrite, tie=float(scale)), weights, hide, within)
 
 
-def _rewritten(rewrite: Rewrite, weights: Values | None) -> pm.Model:
+def _rewritten(
+    rewrite: Rewrite, weights: Values | None, hide: Sequence[Masks] | None, within: Within | None
+) -> pm.Model:
     rewrite = rewrite if weights is None else with_weights(rewrite, weights)
     analysis, table = rewrite.analysis, rewrite.table()
+    ways = [hide] if isinstance(hide, Mapping) else hide or []
+    rewrite = replace(
+        rewrite,
+        hide=tuple(read_masks(analysis.row, table, way) for way in ways),
+        within=None if within is None else read_bounds(rewrite.model, analysis, table, within),
+    )
+    if rewrite.table().is_stale and not table.is_stale:
+        raise DataError(f"The pm.Data in within must have one entry for each of {len(table)} rows.")
+    warn_of_censored_target(analysis, table)
     screen_training(analysis.row, table, analysis.label_codes(table), analysis.target.class_names)
     return assemble(rewrite.model, with_accurate_rule(rewrite))
 
@@ -199,7 +228,7 @@ def with_accurate_rule(rewrite: Rewrite) -> Rewrite:
     """The rewrite with the first rule of quadrature that is accurate for its rows."""
     integration, _ = accurate_joint(
         rewrite.analysis,
-        rewrite.table(),
+        in_every_way(rewrite.analysis.row, rewrite.table()),
         rewrite.integration,
         Draws.at(rewrite.analysis.row.probe),
         "at a random value of the parameters",

@@ -1,4 +1,4 @@
-"""The distribution of a target that has no classes, in a rewritten model."""
+"""The distribution of the target in a rewritten model, from any graphs of its logp and a draw."""
 
 from collections.abc import Mapping, Sequence
 

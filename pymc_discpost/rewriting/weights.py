@@ -11,8 +11,9 @@ from pymc_discpost.rows.table import Table
 
 _STALE = CheckAndRaise(
     DataError,
-    "The number of rows has changed, but not that of the labels or weights, so the model can "
-    "predict but not be fitted. Set the labels too, with NaN where they are unknown.",
+    "The number of rows has changed, but not that of the labels, weights, masks or bounds, so the "
+    "model can predict but not be fitted. Set the labels too, with NaN where they are unknown; for "
+    "the others, rewrite a model of the new rows.",
 )
 
 

@@ -1,6 +1,6 @@
 """Treat cells that are known as gaps, by masks that broadcast and are matched by label."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +49,35 @@ def hidden(row: RowModel, table: Table, masks: Mapping[str, np.ndarray]) -> Tabl
         for array in [site, *(x for x in row.covariates if x.value is site.observed)]:
             table = table.with_array(array, *fill_gaps(cells, array.value.dtype))
     return table
+
+
+def with_ways(row: RowModel, table: Table, ways: Sequence[Mapping[str, np.ndarray]]) -> Table:
+    """The table with these results of `read_masks` as its ways of hiding; stale if they misfit."""
+    for site in (x for x in row.features if any(x.name in way for way in ways)):
+        holder = table.holder(site)
+        shape = (len(holder), *site.value.type.shape)
+        masks = [way.get(site.name, np.zeros(1, bool)) for way in ways]
+        if any(len(mask) not in (1, len(holder)) for mask in masks):
+            return replace(table, is_stale=True)
+        stacked = np.stack([np.broadcast_to(mask, shape) for mask in masks], axis=1)
+        table = table.with_holder(
+            site, replace(holder, hidden={**holder.hidden, site.name: stacked})
+        )
+    return table
+
+
+def in_every_way(row: RowModel, table: Table) -> Table:
+    """All the rows as they are, and then all of them again under each way of hiding."""
+    if (n_ways := table.n_ways) == 1:
+        return table
+    copies, masks = table.take(np.tile(np.arange(len(table)), n_ways)), {}
+    for site in row.features:
+        holder = copies.holder(site)
+        if (stacked := holder.hidden.get(site.name)) is not None:
+            way = np.arange(len(holder)) * n_ways // max(len(holder), 1)
+            masks[site.name] = stacked[np.arange(len(holder)), way - 1]
+            masks[site.name][way == 0] = False
+    return hidden(row, copies, masks)
 
 
 def _mask(site: Site, table: Table, given: Values) -> np.ndarray:

@@ -10,10 +10,17 @@ from pymc_discpost.rows.structure import Observations, RowArray, RowModel, Site
 from pymc_discpost.rows.support import finite_support
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import lookups
-from pymc_discpost.tables.checks import check_new_rows, check_training, profile_columns
+from pymc_discpost.tables.checks import (
+    check_new_rows,
+    check_training,
+    profile_columns,
+    warn_of_data,
+)
 
 # A wider array is an image or a vocabulary, in which some cell is always unusual.
 _MOST_COLUMNS = 1000
+# A fit knows little of rows as short as those that are this rare in training.
+_RARE = 0.1
 _COUNTS = (pm.Multinomial, pm.DirichletMultinomial)
 
 
@@ -31,10 +38,37 @@ def screen_new_rows(
     row: RowModel, training: Table, table: Table, *, purely_discriminative: bool
 ) -> None:
     """Compare new rows with the training ones."""
+    if purely_discriminative:
+        _check_amount_seen(row, training, table)
     for observations in [None, *row.observations]:
         profiles = profile_columns(*_columns(row, training, observations))
         columns, _ = _columns(row, table, observations)
         check_new_rows(columns, profiles, purely_discriminative=purely_discriminative)
+
+
+def _check_amount_seen(row: RowModel, training: Table, table: Table) -> None:
+    """On full rows alone, the conditional cannot tell a feature's normaliser from the intercept."""
+    before, now = _cells_seen(row, training), _cells_seen(row, table)
+    if not len(now) or 2 * np.median(now) >= np.median(before):
+        return
+    if np.mean(before <= np.median(now)) < _RARE:
+        warn_of_data(
+            f"These rows typically show {np.median(now):g} cells, and those of the fit showed "
+            f"{np.median(before):g}. A purely discriminative fit never learnt what so few visits "
+            "or columns imply, so every prediction may be shifted. Train for them with hide= on "
+            "the rewrite, or with generative_weight=0.1."
+        )
+
+
+def _cells_seen(row: RowModel, table: Table) -> np.ndarray:
+    counts = np.zeros(len(table))
+    for site in row.features:
+        holder, width = table.holder(site), prod(site.value.type.shape)
+        seen = np.full(len(holder), width)
+        if site.value in holder.gaps:
+            seen -= holder.gaps[site.value].reshape(len(holder), width).sum(axis=1)
+        counts += seen if site.observations is None else np.bincount(holder.index, seen, len(table))
+    return counts
 
 
 def column_names(array: RowArray) -> list[str]:

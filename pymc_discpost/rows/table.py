@@ -37,6 +37,10 @@ class Table:
         Whether the rows were replaced, but their labels or weights were not.
     names
         In a table of observations, the labels that they came with, if any.
+    hidden
+        For some features by name, the cells that a fit also does without: (entries, ways, ...).
+    within
+        What is known of each row's target where it has no label; see `Target.read_bounds`.
     """
 
     index: pd.Index
@@ -48,9 +52,17 @@ class Table:
     is_named: bool = False
     is_stale: bool = False
     names: pd.Index | None = None
+    hidden: Mapping[str, np.ndarray] = field(default_factory=dict)
+    within: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.index)
+
+    @property
+    def n_ways(self) -> int:
+        """The number of ways in which a fit sees each row: as it is, and with cells hidden."""
+        holders = [self, *self.observations.values()]
+        return 1 + max((x.shape[1] for table in holders for x in table.hidden.values()), default=0)
 
     def take(self, rows: np.ndarray | slice) -> "Table":
         """The table of these rows, with all their observations. A row may be taken repeatedly."""
@@ -67,6 +79,8 @@ class Table:
             },
             weights=None if self.weights is None else self.weights[rows],
             names=None if self.names is None else self.names[rows],
+            hidden={name: masks[rows] for name, masks in self.hidden.items()},
+            within=None if self.within is None else self.within[rows],
         )
 
     def _take_observations(self, observations: Observations, rows: np.ndarray) -> "Table":
@@ -117,9 +131,13 @@ class Table:
             values={**holder.values, array.value: values.astype(array.value.dtype)},
             gaps=others | ({array.value: gaps} if gaps.any() else {}),
         )
-        if array.observations is None or holder is self:
-            return changed
-        return replace(self, observations={**self.observations, array.observations: changed})
+        return self.with_holder(array, changed)
+
+    def with_holder(self, array: RowArray, holder: "Table") -> "Table":
+        """The table with another in place of the one that holds this array."""
+        if array.observations is None or self.holder(array) is self:
+            return holder
+        return replace(self, observations={**self.observations, array.observations: holder})
 
     def by_observation(self, observations: Observations | None) -> "Table":
         """A table with an entry for each observation, which repeats the arrays of its row."""

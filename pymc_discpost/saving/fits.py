@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 
+import numpy as np
 import pymc as pm
 import xarray as xr
 
@@ -11,6 +12,7 @@ from pymc_discpost.compat.traces import make_trace, trace_groups
 from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.rewriting.assemble import assemble
+from pymc_discpost.rewriting.bounds import Bounds
 from pymc_discpost.rewriting.record import Rewrite, known_target, read_plain, rewrite_of
 from pymc_discpost.rewriting.transforms import with_weights
 from pymc_discpost.rows.draws import posterior_of
@@ -19,8 +21,8 @@ from pymc_discpost.saving.probes import take_probes, what_changed
 from pymc_discpost.saving.traces import restored, storable
 from pymc_discpost.types import Fit, Trace
 
-_FORMAT = FileFormat("pymc-discpost fit", 1, "pymc_discpost.save")
-_OWN_GROUP = "rewrite"
+_FORMAT = FileFormat("pymc-discpost fit", 2, "pymc_discpost.save")
+_EXTRAS = "rewrite"
 _DATA_GROUPS = ("observed_data", "constant_data", "predictions_constant_data")
 _OPTIONS = ("weight", "tie", "as_potential")
 _RULE = ("method", "order", "following", "refinement")
@@ -31,9 +33,10 @@ def save(
 ) -> None:
     """Write a fit to one NetCDF file, without pickle.
 
-    The file holds the trace, the rewrite's options and weights, and the predictions for 12 rows
-    under 4 draws. It holds neither the model nor its data: the trace's groups of data are left
-    out. Whatever else the trace has for each row, such as a Deterministic or a coord, is kept.
+    The file holds the trace, the rewrite's options, weights, masks and bounds, and the predictions
+    for 12 rows under 4 draws. It holds neither the model nor its data: the trace's groups of data
+    are left out. Whatever else the trace has for each row, such as a Deterministic or a coord, is
+    kept.
 
     Parameters
     ----------
@@ -64,20 +67,23 @@ def save(
             "The model's rows were replaced, but not their labels or weights, so load could not "
             "know it again. Set the training rows again before saving."
         )
-    own = take_probes(rewrite, posterior)
+    extras = take_probes(rewrite, posterior)
     if table.weights is not None:
-        own["weights"] = ("training_row", table.weights)
+        extras["weights"] = ("training_row", table.weights)
+    arrays, known_in_part = _masks_and_bounds(rewrite)
+    extras = extras.assign(arrays)
     # Where PyMC imputes a variable, its draws repeat the cells that were seen.
     seen = [site.name for site in [row.target, *row.features]]
     trace = trace_groups(idata) | {"posterior": posterior.drop_vars(seen, errors="ignore")}
     groups = {name: storable(group) for name, group in trace.items() if name not in _DATA_GROUPS}
     settings = {name: getattr(rewrite, name) for name in (*_OPTIONS, "latents")} | {
+        **known_in_part,
         "target": row.target.name,
         "classes": _class_names(rewrite),
         "integration": {name: getattr(rewrite.integration, name) for name in _RULE},
         "data_groups": [name for name in trace if name in _DATA_GROUPS],
     }
-    _FORMAT.write(path, settings, groups | {_OWN_GROUP: own})
+    _FORMAT.write(path, settings, groups | {_EXTRAS: extras})
 
 
 def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
@@ -105,12 +111,12 @@ def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
         If the file is damaged, or is not a saved fit.
     """
     settings, groups, _ = _FORMAT.read(path)
-    own = groups.pop(_OWN_GROUP)
+    extras = groups.pop(_EXTRAS)
     trace = {name: restored(group, model) for name, group in groups.items()}
     try:
-        rewritten = model if known_target(model) else _rewritten(model, settings, own)
+        rewritten = model if known_target(model) else _rewritten(model, settings, extras)
         rewrite = rewrite_of(rewritten, settings["target"])
-        change = what_changed(rewrite, trace["posterior"], own)
+        change = what_changed(rewrite, trace["posterior"], extras)
     except (DataError, ModelError) as error:
         raise _not_the_model(path, str(error)) from error
     if change is None and _class_names(rewrite) != settings["classes"]:
@@ -123,17 +129,48 @@ def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
     return rewritten, make_trace(trace | data)
 
 
+def _masks_and_bounds(rewrite: Rewrite) -> tuple[dict[str, xr.DataArray], dict]:
+    """The arrays of `hide` and `within`, and settings that name them."""
+    arrays: dict[str, xr.DataArray] = {}
+
+    def stored(values: np.ndarray) -> str:
+        key = f"array_{len(arrays)}"
+        arrays[key] = xr.DataArray(values, dims=[f"{key}_{axis}" for axis in range(values.ndim)])
+        return key
+
+    settings: dict = {"hide": [{n: stored(x) for n, x in way.items()} for way in rewrite.hide]}
+    if (within := rewrite.within) is not None:
+        settings["within"] = {
+            "ends": [
+                {"data": x} if isinstance(x, str) else {"array": stored(x)} for x in within.ends
+            ],
+            "possible": None if within.possible is None else stored(within.possible),
+        }
+    return arrays, settings
+
+
+def _with_masks_and_bounds(rewrite: Rewrite, settings: dict, arrays: xr.Dataset) -> Rewrite:
+    """The inverse of `_masks_and_bounds`. A file of version 1 has neither."""
+    values = {key: array.to_numpy() for key, array in arrays.items()}
+    hide = [{name: values[key] for name, key in way.items()} for way in settings.get("hide", ())]
+    within = settings.get("within") and Bounds(
+        [end.get("data") or values[end["array"]] for end in settings["within"]["ends"]],
+        values.get(settings["within"]["possible"]),
+    )
+    return replace(rewrite, hide=tuple(hide), within=within)
+
+
 def _class_names(rewrite: Rewrite) -> list[str]:
     return list(map(str, rewrite.analysis.target.class_names))
 
 
-def _rewritten(model: pm.Model, settings: dict, own: xr.Dataset) -> pm.Model:
+def _rewritten(model: pm.Model, settings: dict, extras: xr.Dataset) -> pm.Model:
     integration = Integration(**settings["integration"])
     rewrite = read_plain(model, settings["target"], settings["latents"], integration)
     rewrite = replace(rewrite, **{name: settings[name] for name in _OPTIONS})
-    if "weights" in own:
-        rewrite = with_weights(rewrite, own["weights"].to_numpy())
-    return assemble(model, rewrite)
+    if "weights" in extras:
+        rewrite = with_weights(rewrite, extras["weights"].to_numpy())
+    return assemble(model, _with_masks_and_bounds(rewrite, settings, extras))
 
 
 def _not_the_model(path: str | os.PathLike, change: str) -> ModelError:

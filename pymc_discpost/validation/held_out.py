@@ -15,14 +15,14 @@ from pymc_discpost.validation.scored_rows import ScoredRows, digests_of
 
 
 def labelled_positions(rewrite: Rewrite) -> np.ndarray:
-    """The positions of the training rows that have a label."""
+    """The positions of the training rows that have a label, or bounds."""
     table = rewrite.table()
     if table.is_stale:
         raise DataError(
             "The model's rows were replaced, but not their labels or weights, so they are not "
             "the rows of any fit. Set the training rows again."
         )
-    rows = np.flatnonzero(~np.isnan(rewrite.analysis.labels(table)))
+    rows = np.flatnonzero(rewrite.analysis.is_informed(table))
     if not rows.size:
         raise DataError("No row has a label, so there is nothing to score.")
     return rows
@@ -39,7 +39,13 @@ def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
     }
     has_classes = bool(analysis.target.classes)
     return ScoredRows(
-        table.index, table.is_named, positions, labels, has_classes, digests_of(arrays)
+        table.index,
+        table.is_named,
+        positions,
+        labels,
+        has_classes,
+        digests_of(arrays),
+        table.within,
     )
 
 

@@ -1,6 +1,7 @@
 """Pair each row's prediction with its label and its weight, by the rows' and classes' names."""
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -104,11 +105,11 @@ def read_outcomes(probabilities: Values, labels: Values, weights: Values | None 
 
 def _in_sorted_order(labels: np.ndarray, n_columns: int) -> pd.Index | None:
     """As scikit-learn's columns are. That tells only if every class occurs among the labels."""
-    try:
-        names = sorted(set(labels))
-    except TypeError:
-        return None
-    return pd.Index(names) if len(names) == n_columns else None
+    names = set(labels)
+    are_whole = all(isinstance(x, Real) and x % 1 == 0 for x in names)
+    # Beside 0, a -1 may well mean no label.
+    are_names = all(isinstance(x, str) for x in names) or (are_whole and not {-1, 0} <= names)
+    return pd.Index(sorted(names)) if are_names and len(names) == n_columns else None
 
 
 def _matched(

@@ -22,6 +22,8 @@ class ScoredRows:
         The names of their classes, or the values of a target that `has_classes` not.
     digests
         For each array that tells most rows apart: a digest of it as it is, and of it sorted.
+    within
+        The bounds of those that have no label.
     """
 
     index: pd.Index
@@ -30,6 +32,7 @@ class ScoredRows:
     labels: pd.Index
     has_classes: bool
     digests: Mapping[str, tuple[str, str]]
+    within: np.ndarray | None = None
 
     def __repr__(self) -> str:
         return f"{len(self.index)} rows"
@@ -48,19 +51,21 @@ class ScoredRows:
             return "they score rows in different positions"
         if not self._has_labels_of(other):
             return "the labels differ"
-        pairs = [(own, other.digests[n]) for n, own in self.digests.items() if n in other.digests]
+        if self.labels.hasnans and not np.array_equal(self.within, other.within):
+            return "the bounds differ"
+        pairs = [(mine, other.digests[n]) for n, mine in self.digests.items() if n in other.digests]
         if any(a[1] == b[1] for a, b in pairs) and not any(a == b for a, b in pairs):
             return "the same data come in another order"
         return None
 
     def _has_labels_of(self, other: "ScoredRows") -> bool:
-        own, others = self.labels, other.labels
-        are_numbers = all(map(pd.api.types.is_numeric_dtype, (own, others)))
+        mine, others = self.labels, other.labels
+        are_numbers = all(map(pd.api.types.is_numeric_dtype, (mine, others)))
         if not (self.has_classes and other.has_classes):
-            return are_numbers and np.allclose(own, others, rtol=1e-6, atol=0)
-        if not are_numbers and set(own) == set(others):
-            return list(own) == list(others)
-        return np.array_equal(own.factorize()[0], others.factorize()[0])
+            return are_numbers and np.allclose(mine, others, rtol=1e-6, atol=0, equal_nan=True)
+        if not are_numbers and set(mine.dropna()) == set(others.dropna()):
+            return mine.astype(object).equals(others.astype(object))
+        return np.array_equal(mine.factorize()[0], others.factorize()[0])
 
 
 def digests_of(arrays: Mapping[str, np.ndarray]) -> dict[str, tuple[str, str]]:

@@ -48,7 +48,7 @@ def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rul
     is_free = (
         site.unconstrained is not None and site.unconstrained.value is site.value and seen is None
     )
-    has_density = (site.is_cellwise or is_free) and not _has_atoms(site.distribution)
+    has_density = (site.is_cellwise or is_free) and not has_atoms(site.distribution)
     has_icdf = site.icdf is not None and site.is_cellwise
     if has_density and site.unconstrained and (rule.follows_posterior or not has_icdf):
         return _by_density(site, site.unconstrained, rule)
@@ -67,12 +67,12 @@ def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rul
     )
 
 
-def _has_atoms(distribution: Distribution) -> bool:
+def has_atoms(distribution: Distribution) -> bool:
     op = distribution.op
     is_mixed = (
         op is None or isinstance(op, pm.Censored | pm.DiracDelta) or "Hurdle" in distribution.name
     )
-    return is_mixed or any(map(_has_atoms, distribution.components))
+    return is_mixed or any(map(has_atoms, distribution.components))
 
 
 def _by_density(site: Site, free: Unconstrained, rule: Rule) -> Choice:
