@@ -1,12 +1,11 @@
 """The internals of PyMC's and nutpie's samplers, and of PyTensor's backends."""
 
-import ctypes
-import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Protocol
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import xarray as xr
 from pymc.backends import arviz as conversion
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
@@ -14,8 +13,7 @@ from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_nin
 from pymc.pytensorf import rewrite_pregrad
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.stats.convergence import log_warnings, run_convergence_checks
-from pytensor.graph.basic import Variable
-from pytensor.link.numba.linker import NumbaLinker
+from pytensor.graph.basic import Apply, Variable
 from pytensor.link.vm import VMLinker
 
 from pymc_discpost.compat.traces import ARVIZ_0
@@ -30,12 +28,20 @@ __all__ = [
     "or_minus_infinity",
     "python_linker",
     "rewrite_pregrad",
+    "shape_graphs",
     "start_nutpie",
+    "trace_attributes",
     "uses_nuts",
-    "without_the_gil",
+    "with_treedepth",
 ]
 
-_GIL_WAS_HELD = 0  # PyGILState_LOCKED
+_PYMC_5 = pm.__version__.startswith("5.")
+_LIBRARY = "library" if ARVIZ_0 else "inference_library"
+_TREEDEPTH_NAMES = {
+    "nutpie": "maxdepth",
+    "numpyro": "max_tree_depth",
+    "blackjax": "max_num_doublings",
+}
 
 
 def python_linker() -> VMLinker:
@@ -63,13 +69,42 @@ def uses_nuts(model: pm.Model) -> bool:
     return pm.NUTS in assign_step_methods(model)[1]
 
 
-def without_the_gil(function: Callable) -> Callable[..., Sequence[np.ndarray]] | None:
-    """A Numba function that has yet to be called, in a form that threads can run side by side."""
-    if not isinstance(function.maker.linker, NumbaLinker):  # type: ignore[attr-defined]
+def with_treedepth(options: Mapping[str, object], model: pm.Model) -> dict[str, object]:
+    """The arguments of `pm.sample`, with any `max_treedepth` where its sampler will read it."""
+    given: dict = dict(options)
+    nuts = dict(given.pop("nuts", {}))
+    depth = given.pop("max_treedepth", None) or nuts.pop("max_treedepth", None)
+    if depth is None or "step" in given:
+        return dict(options)
+    sampler = given.get("nuts_sampler", "pymc")
+    setting = {_TREEDEPTH_NAMES.get(sampler, "max_treedepth"): depth}
+    if sampler == "pymc" or not _PYMC_5:
+        nuts |= setting if uses_nuts(model) else {}
+    else:
+        settings = dict(given.get("nuts_sampler_kwargs", {}))
+        if sampler != "nutpie":
+            setting = {"nuts_kwargs": settings.get("nuts_kwargs", {}) | setting}
+        given["nuts_sampler_kwargs"] = settings | setting
+    return given | ({"nuts": nuts} if nuts else {})
+
+
+def trace_attributes() -> dict[str, object]:
+    """What PyMC writes on each group of a trace: when it was made, and by which libraries."""
+    unlabelled = conversion.dict_to_dataset({"x": np.zeros((1, 1))}, **{_LIBRARY: pm})
+    return dict(unlabelled.attrs)
+
+
+def shape_graphs(node: Apply) -> list[Variable] | None:
+    """The lengths of a node's outputs, given its inputs' as unknowns; None if the op cannot say."""
+    shapes = [
+        tuple(pt.lscalar() for _ in range(x.ndim)) if hasattr(x, "ndim") else None
+        for x in node.inputs
+    ]
+    try:
+        found = node.op.infer_shape(*([None] if _PYMC_5 else []), node, shapes)
+    except Exception:  # A missing method, a ShapeError, or whatever else a foreign op raises.
         return None
-    jitted = function.vm.jit_fn  # type: ignore[attr-defined]
-    jitted.targetoptions["nogil"] = True
-    return jitted
+    return [length for shape in found for length in shape or () if isinstance(length, Variable)]
 
 
 def data_groups(model: pm.Model) -> dict[str, xr.Dataset]:
@@ -106,42 +141,29 @@ class RunningChain(Protocol):
 def start_nutpie(
     value_and_gradient: Callable[[np.ndarray], tuple[float, np.ndarray]],
     start: np.ndarray,
-    on_draw: Callable[[], None],
-    *,
-    tune: int,
-    draws: int,
+    on_draw: Callable[[np.ndarray], None],
     **settings: object,
 ) -> RunningChain:
-    """Start one chain, whose trace will hold the flat vector as "position"."""
+    """Start one chain, whose positions go to `on_draw` alone: a trace would copy them thrice."""
     import nutpie
     from nutpie.compiled_pyfunc import from_pyfunc
 
-    numbers = itertools.count(1)
-
     def expand(position: np.ndarray) -> dict[str, np.ndarray]:
-        # Python would make and destroy a state for nutpie's thread at each gradient, which takes
-        # longer than a small one does. A second claim on the state keeps it for the whole chain.
-        if (number := next(numbers)) == 1:
-            ctypes.pythonapi.PyGILState_Ensure()
-        if number == tune + draws:
-            ctypes.pythonapi.PyGILState_Release(_GIL_WAS_HELD)
-        on_draw()
-        return {"position": position.copy()}
+        on_draw(position)
+        return {"unused": np.zeros(1)}
 
     compiled = from_pyfunc(
         start.size,
         lambda: value_and_gradient,
         lambda *seeds: expand,
         [np.dtype("float64")],
-        [start.shape],
-        ["position"],
+        [(1,)],
+        ["unused"],
         make_initial_point_fn=lambda seed: start,
     )
     # A blocking call would take Ctrl-C for a request to return the draws so far.
     return nutpie.sample(
         compiled,
-        tune=tune,
-        draws=draws,
         chains=1,
         cores=1,
         progress_bar=False,

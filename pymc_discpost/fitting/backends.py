@@ -1,14 +1,15 @@
-"""Choose the compiler that will finish first, and keep what it compiled for the next fit.
+"""Compile a density with JAX where that can be done, and keep the result for the next fit.
 
-The choice depends on the graph, the number of gradients and what is installed. It never depends
-on a timing or on the state of a cache, since then one seed would give two results.
+The choice depends on the graph, on PyTensor's configuration and on what is installed. It never
+depends on a timing or on the state of a cache, since then one seed would give two results.
 """
 
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, cast
 
 import numpy as np
 import pytensor
@@ -18,16 +19,19 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import toposort
 
 from pymc_discpost.compat.sampling import rewrite_pregrad
-from pymc_discpost.errors import ModelError
+from pymc_discpost.errors import DataError, ModelError
 from pymc_discpost.fitting.on_pytensor import PytensorProgram
 from pymc_discpost.fitting.open_shapes import OpenGraph
 from pymc_discpost.graph.interpret import Interpreter
 
-Backend: TypeAlias = Literal["jax", "numba", "c"]
+if TYPE_CHECKING:
+    from pymc_discpost.fitting.kernel import Kernel
+    from pymc_discpost.fitting.on_jax import JaxFunction
 
-# From an empty cache, the seconds that Numba takes longer to compile, and JAX to give a gradient,
-# for each op of the density, as measured on naive Bayes with ten Normal columns.
-_NUMBA_COMPILES, _JAX_RUNS = 0.2, 0.4e-6
+Backend: TypeAlias = Literal["jax", "numba", "c"]
+# A compiled value and gradient.
+Function: TypeAlias = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
 _MOST_KEPT = 32
 
 
@@ -42,13 +46,15 @@ class NoGradientError(ModelError):
         return f"There is no gradient to follow, as {self.cause}. Sample this model with dp.sample."
 
 
-class Function(Protocol):
-    """A compiled value and gradient."""
+class NotOnJaxError(ModelError):
+    """JAX cannot run this model; `cause` says why."""
 
-    @property
-    def gil_seconds(self) -> float: ...
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
 
-    def __call__(self, position: np.ndarray, /) -> tuple[float, np.ndarray]: ...
+    def __str__(self) -> str:
+        return f"{self.cause}. Leave the backend out."
 
 
 class Program(Protocol):
@@ -59,10 +65,10 @@ class Program(Protocol):
 
 @dataclass(frozen=True)
 class Compiled:
-    """A function, and in words, what compiled it and why."""
+    """A value and gradient, and the NUTS kernel that holds it, if one was asked for and made."""
 
     function: Function
-    road: str
+    kernel: "Kernel | None" = None
 
 
 @dataclass(frozen=True)
@@ -78,31 +84,29 @@ _programs: OrderedDict[Hashable, _Prepared] = OrderedDict()
 
 
 def compile_gradient(
-    graph: OpenGraph, start: np.ndarray, gradients: float, backend: Backend | None
+    graph: OpenGraph, start: np.ndarray, backend: Backend | None, max_treedepth: int | None
 ) -> Compiled:
-    """Compile with the caller's backend, or PyTensor's if one is set, or else the quickest."""
-    reason = "as asked"
-    if backend is None:
-        backend, reason = _choose(gradients)
+    """Compile with the caller's backend, or PyTensor's if one is set, or else JAX if it can."""
     if backend == "jax":
-        try:
-            prepared = _prepared(graph, "jax")
-            function = prepared.program.bind(start.size, graph.values)
-        except NoGradientError:
-            raise
-        except Exception as error:  # Which kind depends on the op, and on where JAX gives up.
-            failure = str(error).strip().partition("\n")[0][:100] or type(error).__name__
-            if reason == "as asked":
-                raise ModelError(
-                    f"JAX cannot compile this model: {failure}. Leave the backend out."
-                ) from error
-            backend, reason = None, f"as JAX cannot compile this model: {failure}"
-        else:
-            if _agrees_with_numpy(function, prepared, graph.values, start):
-                return Compiled(function, f"JAX, {reason}")
-            backend, reason = None, "as JAX computes this model's density wrongly"
-    function = _prepared(graph, backend).program.bind(start.size, graph.values)
-    return Compiled(function, f"{_name(mode_of(backend))}, {reason}")
+        return _on_jax(graph, start, max_treedepth)
+    if backend is None and why_not_jax() is None:
+        with suppress(NotOnJaxError):
+            return _on_jax(graph, start, max_treedepth)
+    return Compiled(_prepared(graph, backend).program.bind(start.size, graph.values))
+
+
+def why_not_jax() -> str | None:
+    """What speaks against JAX for any model whose backend is not named, if anything does."""
+    config = pytensor.config
+    is_configured = config.mode not in ("Mode", "FAST_RUN") or config.linker != "auto"
+    if is_configured and type(mode_of(None).linker).__name__ != "JAXLinker":
+        return "PyTensor is configured for another backend"
+    return None if find_spec("jax") else "JAX, which compiles far sooner, is not installed"
+
+
+def has_blackjax() -> bool:
+    """Whether NUTS can run inside XLA."""
+    return find_spec("jax") is not None and find_spec("blackjax") is not None
 
 
 def mode_of(backend: Backend | None) -> Mode:
@@ -112,23 +116,26 @@ def mode_of(backend: Backend | None) -> Mode:
     return get_mode(backend and backend.upper())
 
 
-def _choose(gradients: float) -> tuple[Backend | None, str]:
-    config = pytensor.config
-    if config.mode not in ("Mode", "FAST_RUN") or config.linker != "auto":
-        return "jax" if _name(mode_of(None)) == "JAX" else None, "as PyTensor is configured"
-    if not find_spec("jax"):
-        return None, "as JAX, which compiles far sooner, is not installed"
-    if gradients * _JAX_RUNS > _NUMBA_COMPILES and find_spec("numba"):
-        return "numba", "whose quicker gradient repays its compiling in so long a run"
-    return "jax", "which compiles soonest"
+def _on_jax(graph: OpenGraph, start: np.ndarray, max_treedepth: int | None) -> Compiled:
+    position = start + np.random.default_rng(0).uniform(-0.1, 0.1, start.size)
+    try:
+        prepared = _prepared(graph, "jax")
+        compiled = Compiled(prepared.program.bind(start.size, graph.values))
+        if max_treedepth is not None and has_blackjax():
+            from pymc_discpost.fitting.kernel import Kernel
 
-
-def _name(mode: Mode) -> str:
-    linker = type(mode.linker).__name__.removesuffix("Linker")
-    if linker in ("JAX", "Numba"):
-        return linker
-    is_c = linker != "Perform" and getattr(mode.linker, "c_thunks", True) and pytensor.config.cxx
-    return "C" if is_c else "Python"
+            kernel = Kernel(cast("JaxFunction", compiled.function), max_treedepth)
+            compiled = Compiled(kernel, kernel)
+        with suppress(AssertionError, ModelError, DataError):
+            compiled.function(position)  # The first call compiles.
+    except NoGradientError:
+        raise
+    except Exception as error:  # Which kind depends on the op, and on where JAX gives up.
+        failure = str(error).strip().partition("\n")[0][:100] or type(error).__name__
+        raise NotOnJaxError(f"JAX cannot compile this model: {failure.rstrip('.')}") from error
+    if not _agrees_with_numpy(compiled.function, prepared, graph.values, position):
+        raise NotOnJaxError("JAX computes this model's density wrongly")
+    return compiled
 
 
 def _prepared(graph: OpenGraph, backend: Backend | None) -> _Prepared:
@@ -161,10 +168,9 @@ def _differentiated(graph: OpenGraph) -> list[Variable]:
 
 
 def _agrees_with_numpy(
-    function: Function, prepared: _Prepared, values: Sequence[np.ndarray], start: np.ndarray
+    function: Function, prepared: _Prepared, values: Sequence[np.ndarray], position: np.ndarray
 ) -> bool:
     """JAX reads an index that is out of range as the nearest one, where NumPy raises an error."""
-    position = start + np.random.default_rng(0).uniform(-0.1, 0.1, start.size)
     given = dict(zip(prepared.inputs, [position, *values], strict=True))
     try:
         expected = Interpreter(given)(prepared.value)

@@ -1,106 +1,120 @@
-"""Run nutpie's chains on a density, so that a fault in it or Ctrl-C reaches the caller as it is."""
+"""Run chains in threads, so that a fault in one, or Ctrl-C, stops all and reaches the caller."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import numbers
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any
+from importlib.util import find_spec
+from typing import TypeAlias, TypeVar
 
 import numpy as np
-import xarray as xr
 from threadpoolctl import threadpool_limits
 
-from pymc_discpost.compat.sampling import RunningChain, start_nutpie
-from pymc_discpost.compat.traces import trace_group
 from pymc_discpost.errors import ModelError
-from pymc_discpost.fitting.protocol import LogDensity, value_and_gradient
-from pymc_discpost.types import Trace
+from pymc_discpost.fitting.progress import progress
 
-_STATISTICS = [
-    *("depth", "diverging", "energy", "energy_error", "index_in_trajectory", "logp"),
-    *("maxdepth_reached", "mean_tree_accept", "n_steps", "step_size", "step_size_bar"),
-]
-# ArviZ reads these statistics under the names that PyMC's own NUTS gives them.
-_ARVIZ_NAMES = {
-    "tree_depth": "depth",
-    "lp": "logp",
-    "reached_max_treedepth": "maxdepth_reached",
-    "acceptance_rate": "mean_tree_accept",
-}
+Result = TypeVar("Result")
+# A chain calls it with the number of draws made since it last did. It raises if the fit is over.
+Report: TypeAlias = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of a fit.
+
+    Attributes
+    ----------
+    progressbar
+        With None, a bar appears only if the fit takes long.
+    cores
+        The most chains that run at once; by default, one for each core. It changes no draw.
+    """
+
+    draws: int = 1000
+    tune: int = 1000
+    chains: int = 4
+    target_accept: float = 0.9
+    progressbar: bool | None = False
+    max_treedepth: int = 10
+    cores: int | None = None
+
+    def __post_init__(self) -> None:
+        counts = (self.draws, self.tune, self.chains)
+        if not (
+            all(map(_is_count, counts))
+            and isinstance(self.target_accept, float | np.floating)
+            and 0 < self.target_accept < 1
+        ):
+            raise ModelError(
+                f"draws, tune and chains are {counts}, and target_accept is {self.target_accept!r}."
+                " Use positive integers, and a number between 0 and 1."
+            )
+        if not (_is_count(self.max_treedepth) and (self.cores is None or _is_count(self.cores))):
+            raise ModelError(
+                f"The tree depth is {self.max_treedepth!r}, and cores is {self.cores!r}. Use "
+                "positive integers."
+            )
 
 
 @dataclass(frozen=True)
 class Chain:
-    """All that decides one chain's draws, apart from the density. `settings` are nutpie's."""
+    """All that decides one chain's draws, apart from the density and the settings."""
 
-    number: int
     start: np.ndarray
     seed: int
-    settings: Mapping[str, Any]
+
+
+class _StoppedError(Exception):
+    """Ends a chain whose draws are no longer wanted."""
+
+
+def available_cores() -> int:
+    """The cores that this process may use."""
+    if find_spec("joblib"):
+        import joblib
+
+        return joblib.cpu_count()  # It reads a container's quota, and the process's affinity.
+    return os.cpu_count() or 1
 
 
 def run_chains(
-    density: LogDensity, chains: Sequence[Chain], threads: int, counts: np.ndarray
-) -> list[xr.Dataset]:
-    """For each chain, the statistics and the "position" of every draw, those of tuning first.
+    chains: Sequence[Callable[[Report], Result]],
+    *,
+    threads: int,
+    draws: int,
+    progressbar: bool | None,
+) -> list[Result]:
+    """The result of each chain, with a bar for so many `draws` in all."""
+    counts = np.zeros(len(chains), int)
+    is_over = threading.Event()
 
-    Each draw is counted, as it is made, in the chain's entry of `counts`.
-    """
-    faults: list[BaseException] = []
+    def run(number: int) -> Result:
+        def report(made: int) -> None:
+            if is_over.is_set():
+                raise _StoppedError
+            counts[number] += made
 
-    def guarded(position: np.ndarray) -> tuple[float, np.ndarray]:
-        # nutpie would panic at an exception, so it is kept for the waiting thread to raise.
+        report(0)
+        return chains[number](report)
+
+    with (
+        threadpool_limits(1),  # BLAS threads can change how a sum rounds, and so every later draw.
+        progress("Sampling", counts, draws, progressbar),
+        ThreadPoolExecutor(threads) as pool,
+    ):
         try:
-            if not faults:
-                return value_and_gradient(density, position)
-        except BaseException as fault:
-            faults.append(fault)
-        return -np.inf, np.zeros(position.size)
-
-    def start(chain: Chain) -> RunningChain:
-        def count() -> None:
-            counts[chain.number] += 1
-
-        return start_nutpie(guarded, chain.start, count, seed=chain.seed, **chain.settings)
-
-    waiting, traces = list(chains), {}
-    running: dict[int, RunningChain] = {}
-    # The number of BLAS threads can change how a sum rounds, and so every later draw.
-    with threadpool_limits(1):
-        try:
-            while (waiting or running) and not faults:
-                while waiting and len(running) < threads:
-                    chain = waiting.pop(0)
-                    running[chain.number] = start(chain)
-                for number in list(running):
-                    with suppress(TimeoutError):
-                        traces[number] = running[number].wait(timeout=0.05)
-                        del running[number]
-        except RuntimeError as error:
-            if not faults:
-                raise ModelError(
-                    "NUTS could not leave its starting point: the log density is flat or not "
-                    "finite around it. Check the model with model.debug(), or set initval= on its "
-                    "parameters."
-                ) from error
+            running = futures = [pool.submit(run, number) for number in range(len(chains))]
+            while running:  # On Windows, a wait without a timeout would not see Ctrl-C.
+                done, waiting = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+                running = list(waiting)
+                for future in done:
+                    future.result()
+            return [future.result() for future in futures]
         finally:
-            for unfinished in running.values():
-                with suppress(RuntimeError):
-                    unfinished.cancel()
-    if faults:
-        raise faults[0]
-    return [_with_arviz_names(every_draw(traces[chain.number], _STATISTICS)) for chain in chains]
+            is_over.set()
 
 
-def every_draw(trace: Trace, statistics: Sequence[str] | None = None) -> xr.Dataset:
-    """A trace of "position" as one dataset, with its statistics and any draws of tuning."""
-    stages = []
-    for prefix in ("warmup_", ""):
-        draws, found = (trace_group(trace, prefix + name) for name in ("posterior", "sample_stats"))
-        if draws is not None and found is not None and "position" in draws:
-            found = found if statistics is None else found[list(statistics)]
-            stages.append(found.assign(position=draws["position"]).drop_attrs())
-    return xr.concat(stages, "draw")
-
-
-def _with_arviz_names(draws: xr.Dataset) -> xr.Dataset:
-    return draws.assign({alias: draws[name] for alias, name in _ARVIZ_NAMES.items()})
+def _is_count(number: object) -> bool:
+    return isinstance(number, numbers.Integral) and int(number) > 0

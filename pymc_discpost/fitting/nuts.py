@@ -1,169 +1,198 @@
 """NUTS on a closed form, or on a model whose density may have been compiled for an earlier fit."""
 
-import numbers
-from collections.abc import Sequence
-from dataclasses import dataclass
-from importlib.util import find_spec
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import repeat
+from typing import Self
 
 import numpy as np
 import pymc as pm
 import xarray as xr
-from pytensor.compile.mode import Mode
+from pymc.exceptions import SamplingError
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.compat.sampling import python_linker, uses_nuts
+from pymc_discpost.compat.sampling import uses_nuts
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import ModelError
-from pymc_discpost.fitting.as_model import as_model
 from pymc_discpost.fitting.backends import NoGradientError
-from pymc_discpost.fitting.chains import Chain, every_draw
-from pymc_discpost.fitting.cores import available_cores, run_on_cores
+from pymc_discpost.fitting.chains import (
+    Chain,
+    Report,
+    Result,
+    Settings,
+    available_cores,
+    run_chains,
+)
 from pymc_discpost.fitting.density import Density
+from pymc_discpost.fitting.in_python import gains_from_threads, run_in_python
+from pymc_discpost.fitting.metric import Tuned
 from pymc_discpost.fitting.protocol import LogDensity, jittered_start
-from pymc_discpost.fitting.through_pymc import can_fork, pymc_sample
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarloAverage
-from pymc_discpost.types import Seed, Trace
-
-# The depth of a usual tree, from which the work of a fit is foretold.
-_USUAL_DEPTH = 5
+from pymc_discpost.types import Point, Seed, Trace
 
 
 @dataclass(frozen=True)
-class Nuts:
-    """The settings of a fit.
+class Draws:
+    """Positions of shape (chain, draw, size), and the sampler's statistics for each."""
+
+    positions: np.ndarray
+    statistics: xr.Dataset
+
+    @classmethod
+    def of_chains(cls, positions: np.ndarray, chains: Sequence[Mapping[str, np.ndarray]]) -> Self:
+        dims = ("chain", "draw")
+        statistics = xr.Dataset(
+            {name: (dims, np.stack([chain[name] for chain in chains])) for name in chains[0]},
+            {dim: range(length) for dim, length in zip(dims, positions.shape, strict=False)},
+        )
+        so_far = statistics["diverging"].to_numpy().cumsum(axis=1)
+        return cls(positions, statistics.assign(divergences=(dims, so_far)))
+
+    def part(self, draws: slice) -> Self:
+        statistics = self.statistics.isel(draw=draws)
+        chains = [
+            {str(name): x.to_numpy()[chain] for name, x in statistics.items()}
+            for chain in range(len(self.positions))
+        ]
+        return self.of_chains(self.positions[:, draws], chains)
+
+
+@dataclass(frozen=True)
+class Nuts(Settings):
+    """A sampler.
 
     Attributes
     ----------
-    progressbar
-        With None, a bar appears only if the fit takes long.
-    jitter
-        How far from the start a chain may begin, in each coordinate.
-    cores
-        The most chains that run at once; by default, one for each core. It changes no draw.
-    fits
-        How many fits will share the compilation, which can make a slower compiler pay.
+    warm
+        What was tuned for a like posterior. Chains for which it proves right tune only briefly.
     """
 
-    draws: int = 1000
-    tune: int = 1000
-    chains: int = 4
-    target_accept: float = 0.9
-    progressbar: bool | None = False
-    max_treedepth: int = 10
-    jitter: float = 1.0
-    cores: int | None = None
+    warm: Tuned | None = None
     fits: int = 1
-
-    def __post_init__(self) -> None:
-        counts = (self.draws, self.tune, self.chains)
-        if not (
-            all(map(_is_count, counts))
-            and isinstance(self.target_accept, float | np.floating)
-            and 0 < self.target_accept < 1
-        ):
-            raise ModelError(
-                f"draws, tune and chains are {counts}, and target_accept is {self.target_accept!r}."
-                " Use positive integers, and a number between 0 and 1."
-            )
-        if not (_is_count(self.max_treedepth) and (self.cores is None or _is_count(self.cores))):
-            raise ModelError(
-                f"The tree depth is {self.max_treedepth!r}, and cores is {self.cores!r}. Use "
-                "positive integers."
-            )
-
-    @property
-    def gradients(self) -> int:
-        """About how many gradients the fit will take."""
-        return self.chains * (self.tune + self.draws) * 2 ** min(self.max_treedepth, _USUAL_DEPTH)
 
     def __call__(self, model: pm.Model | LogDensity, random_seed: Seed = None) -> Trace:
         """Sample. What NUTS cannot sample alone goes to the steps that `pm.sample` assigns."""
         rng = np.random.default_rng(random_seed)
-        try:
-            is_model = isinstance(model, pm.Model)
-            density = Density(model, gradients=self.fits * self.gradients) if is_model else model
-        except NoGradientError:
-            return self._with_pymc(model, rng, **(self._steps() if uses_nuts(model) else {}))
-        positions, statistics = separate(self.run(density, rng).isel(draw=slice(self.tune, None)))
-        return make_trace({"posterior": density.constrained(positions), "sample_stats": statistics})
+        if not isinstance(model, pm.Model):
+            draws = self._in_python(model, self._chains(model, rng))
+            posterior = model.constrained(draws.positions)
+        else:
+            try:
+                density = Density(model, max_treedepth=self.max_treedepth)
+            except NoGradientError:
+                return self._with_pymc(model, rng)
+            if density.kernel is None:
+                draws = self._in_python(density, self._chains(density, rng))
+            else:
+                draws = self.in_xla(density, rng)
+            posterior = density.constrained(draws.positions, rng=rng)
+        return make_trace({"posterior": posterior, "sample_stats": draws.statistics})
 
-    def run(
-        self,
-        density: LogDensity,
-        rng: np.random.Generator,
-        centres: Sequence[np.ndarray] | None = None,
-        with_nutpie: bool = True,
-    ) -> xr.Dataset:
-        """The statistics and "position" of every draw, those of tuning first.
+    def warmed_on(self, model: pm.Model, random_seed: Seed = None) -> Self:
+        """A sampler that starts from the metric and step size that suit this model.
 
-        Each chain begins near its own of the `centres`, and has a generator to itself.
+        It takes over no draws: where a chain goes is decided by its own posterior alone.
         """
-        centres = centres or [density.start] * self.chains
-        rngs = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=self.chains)]
-        starts = [
-            jittered_start(density, own, self.jitter, centre)
-            for own, centre in zip(rngs, centres, strict=True)
-        ]
-        if not (with_nutpie and find_spec("nutpie")):
-            return self._without_nutpie(density, starts, rng)
-        settings = {"draws": int(self.draws), "tune": int(self.tune)}
-        steps = {"target_accept": float(self.target_accept), "maxdepth": int(self.max_treedepth)}
-        chains = [
-            Chain(number, start, int(own.integers(2**31)), settings | steps)
-            for number, (start, own) in enumerate(zip(starts, rngs, strict=True))
-        ]
-        draws = run_on_cores(
-            density,
+        try:
+            density = Density(model, max_treedepth=self.max_treedepth)
+        except NoGradientError:
+            return self
+        if (kernel := density.kernel) is None:
+            return self
+        from pymc_discpost.fitting.in_xla import XlaChain
+
+        chain = self._chains(density, np.random.default_rng(random_seed))[0]
+
+        def run(report: Report) -> Tuned:
+            return XlaChain(kernel, chain, report, tune=self.tune, draws=0).tune(self.target_accept)
+
+        [warm] = run_chains([run], threads=1, draws=self.tune, progressbar=False)
+        return replace(self, warm=warm)
+
+    def in_xla(
+        self,
+        density: Density,
+        rng: np.random.Generator,
+        initvals: Sequence[Point] | None = None,
+        *,
+        keep_tuning: bool = False,
+    ) -> Draws:
+        """Sample a density that has a kernel. Any draws of tuning come first."""
+        from pymc_discpost.fitting.in_xla import XlaChain
+
+        kernel = density.kernel
+        assert kernel is not None and not (keep_tuning and self.warm)
+        length = self.draws + self.tune * keep_tuning
+        positions = np.empty((self.chains, length, density.start.size))
+
+        def run(chain: Chain, results: np.ndarray, report: Report) -> dict[str, np.ndarray]:
+            running = XlaChain(kernel, chain, report, tune=self.tune, draws=self.draws)
+            running.tune(self.target_accept, self.warm)
+            running.sample()
+            kept = slice(running.made - length, running.made)
+            results[:] = running.positions[kept]
+            return {name: running.statistics[name][kept] for name in running.statistics.dtype.names}
+
+        chains = zip(self._chains(density, rng, initvals), positions, strict=True)
+        statistics = self._run([partial(run, *pair) for pair in chains], in_threads=True)
+        return Draws.of_chains(positions, statistics)
+
+    def _in_python(self, density: LogDensity, chains: Sequence[Chain]) -> Draws:
+        positions = np.empty((self.chains, self.draws, density.start.size))
+        pairs = zip(chains, positions, strict=True)
+        statistics = self._run(
+            [partial(run_in_python, density, self, *pair) for pair in pairs],
+            in_threads=self.chains > 1 and gains_from_threads(density, chains[0].start),
+        )
+        return Draws.of_chains(positions, statistics)
+
+    def _with_pymc(self, model: pm.Model, rng: np.random.Generator) -> Trace:
+        steps = {"target_accept": self.target_accept, "max_treedepth": self.max_treedepth}
+
+        def run(report: Report) -> Trace:
+            return pm.sample(
+                self.draws,
+                model=model,
+                tune=self.tune,
+                chains=self.chains,
+                # Unasked, a library should not start processes that run the caller's script again.
+                cores=self.cores or 1,
+                random_seed=int(rng.integers(2**31)),
+                callback=lambda **_: report(1),
+                compute_convergence_checks=False,
+                quiet=True,
+                **({"nuts": steps} if uses_nuts(model) else {}),
+            )
+
+        try:
+            # In the main thread, PyMC would catch Ctrl-C and return the draws so far.
+            return self._run([run], in_threads=False)[0]
+        except SamplingError as error:
+            raise ModelError(str(error)) from error
+
+    def _chains(
+        self, density: LogDensity, rng: np.random.Generator, initvals: Sequence[Point] | None = None
+    ) -> list[Chain]:
+        chains = []
+        for point, seed in zip(
+            initvals or repeat({}), rng.integers(2**63, size=self.chains), strict=False
+        ):
+            chain_rng = np.random.default_rng(seed)
+            centre = density.position_of(point, chain_rng) if isinstance(density, Density) else None
+            start = jittered_start(density, chain_rng, centre)
+            chains.append(Chain(start, int(chain_rng.integers(2**63))))
+        return chains
+
+    def _run(
+        self, chains: Sequence[Callable[[Report], Result]], *, in_threads: bool
+    ) -> list[Result]:
+        return run_chains(
             chains,
-            self.cores or available_cores(),
+            threads=(self.cores or available_cores()) if in_threads else 1,
             draws=self.chains * (self.tune + self.draws),
-            gradients=self.gradients,
             progressbar=self.progressbar,
         )
-        return xr.concat(draws, "chain", join="override").assign_coords(chain=range(self.chains))
-
-    def _without_nutpie(
-        self, density: LogDensity, starts: list[np.ndarray], rng: np.random.Generator
-    ) -> xr.Dataset:
-        trace = self._with_pymc(
-            as_model(density),
-            rng,
-            nuts_sampler="pymc",
-            init="adapt_diag",
-            initvals=[{"position": start} for start in starts],
-            discard_tuned_samples=False,
-            compile_kwargs={"mode": Mode(python_linker(), "merge")},
-            **self._steps(),
-        )
-        return every_draw(trace)
-
-    def _steps(self) -> dict[str, object]:
-        return {"nuts": {"target_accept": self.target_accept, "max_treedepth": self.max_treedepth}}
-
-    def _with_pymc(self, model: pm.Model, rng: np.random.Generator, **options: object) -> Trace:
-        return pymc_sample(
-            self.draws,
-            model,
-            tune=self.tune,
-            chains=self.chains,
-            # A spawned worker would import and compile anew, which takes longer than most fits.
-            cores=(self.cores or available_cores()) if can_fork() else 1,
-            random_seed=int(rng.integers(2**31)),
-            progressbar=bool(self.progressbar),
-            quiet=not self.progressbar,
-            compute_convergence_checks=False,
-            **options,
-        )
-
-
-def separate(draws: xr.Dataset) -> tuple[np.ndarray, xr.Dataset]:
-    """The positions and the statistics in some of the result of `Nuts.run`."""
-    statistics = draws.drop_dims(draws["position"].dims[2])
-    return draws["position"].to_numpy(), statistics.assign_coords(draw=range(draws.sizes["draw"]))
-
-
-def _is_count(number: object) -> bool:
-    return isinstance(number, numbers.Integral) and int(number) > 0
 
 
 def divergences(idata: Trace) -> int | None:

@@ -1,6 +1,6 @@
 """Separate a graph's form from its numbers and sizes, so that one compilation serves them all."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,11 @@ import scipy.sparse
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
-from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 
-from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity
+from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity, shape_graphs
 from pymc_discpost.graph.dims import like, lowered
 from pymc_discpost.graph.edit import (
     constant,
@@ -22,6 +23,7 @@ from pymc_discpost.graph.edit import (
     reapply,
     rebuild,
     substitute,
+    used,
     with_shape,
 )
 from pymc_discpost.graph.interpret import Interpreter
@@ -29,6 +31,7 @@ from pymc_discpost.graph.shapes import folded_shape
 
 # A sparse matrix of up to this many cells is made dense, which is as quick, and which JAX can run.
 _MOST_DENSE = 100_000
+_SIZED_BY_SHAPES = (CAReduce, CheckAndRaise, DimShuffle, Elemwise)
 
 
 @dataclass(frozen=True)
@@ -42,20 +45,28 @@ class OpenGraph:
     key: Hashable
 
 
+def with_plain_inputs(
+    outputs: Sequence[Variable], point: Mapping[Variable, np.ndarray]
+) -> tuple[list[Variable], list[Variable]]:
+    """The outputs as ordinary tensors, and the inputs of known shapes that replace the point's."""
+    inputs = {v: pt.tensor(v.name, dtype=v.dtype, shape=np.shape(x)) for v, x in point.items()}
+    replacements = {v: like(v, new) for v, new in inputs.items()}
+    return [lowered(substitute(x, replacements)) for x in outputs], list(inputs.values())
+
+
 def with_known_shapes(
     outputs: Sequence[Variable], point: Mapping[Variable, np.ndarray]
 ) -> tuple[list[Variable], list[Variable]]:
-    """The outputs with every shape read at `point`, and the inputs that replace the point's."""
-    inputs = {v: pt.tensor(v.name, dtype=v.dtype, shape=np.shape(x)) for v, x in point.items()}
-    outputs = [
-        lowered(substitute(x, {v: like(v, new) for v, new in inputs.items()})) for x in outputs
-    ]
-    evaluate = Interpreter({inputs[variable]: value for variable, value in point.items()})
+    """The outputs with each fixed shape read at `point`, and the inputs that replace the point's."""
+    outputs, inputs = with_plain_inputs(outputs, point)
+    evaluate = Interpreter(dict(zip(inputs, point.values(), strict=True)))
+    varying = of_varying_shape(outputs, inputs)
 
     def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
-        if (shape := folded_shape(node, operands, evaluate)) is not None:
+        is_fixed = varying.isdisjoint(node.inputs)
+        if is_fixed and (shape := folded_shape(node, operands, evaluate)) is not None:
             return [shape]
-        if type(node.op).__name__ == "StructuredDot" and not reads(operands[0], {*inputs.values()}):
+        if type(node.op).__name__ == "StructuredDot" and not reads(operands[0], set(inputs)):
             matrix = evaluate(operands[0])
             if np.prod(matrix.shape) <= _MOST_DENSE and not hasattr(operands[1].type, "format"):
                 return [pt.dot(constant(matrix.toarray()), operands[1])]
@@ -64,14 +75,38 @@ def with_known_shapes(
         if isinstance(node.op, CheckAndRaise):
             value, *conditions = operands
             for condition in conditions:  # One at a time, since PyTensor cannot batch more.
-                if reads(condition, {*inputs.values()}):
+                if reads(condition, set(inputs)):
                     value = node.op(value, condition)
                 elif not evaluate(condition):
                     raise node.op.exc_type(node.op.msg)
             return [value]
         return reapply(node, operands)
 
-    return rebuild(outputs, {}, rule), list(inputs.values())
+    return rebuild(outputs, {}, rule), inputs
+
+
+def of_varying_shape(outputs: Sequence[Variable], inputs: Iterable[Variable]) -> set[Variable]:
+    """The variables whose shapes may change with the inputs' values, as that of `x[x > 0]` does."""
+    changing = set(inputs)
+    varying: set[Variable] = set()
+    for node in toposort(outputs):
+        reads_shapes_only = isinstance(node.op, Shape | Shape_i)
+        if (varying if reads_shapes_only else changing).isdisjoint(node.inputs):
+            continue
+        changing.update(node.outputs)
+        unknown = [x for x in node.outputs if None in getattr(x.type, "shape", ())]
+        if unknown and (not varying.isdisjoint(node.inputs) or _sizes_by_value(node, changing)):
+            varying.update(unknown)
+    return varying
+
+
+def _sizes_by_value(node: Apply, changing: set[Variable]) -> bool:
+    if isinstance(node.op, _SIZED_BY_SHAPES) or type(node.op).__module__.startswith(
+        "pymc_discpost"
+    ):
+        return False
+    lengths = shape_graphs(node)
+    return lengths is None or bool(used(lengths, changing))
 
 
 def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:

@@ -9,11 +9,7 @@ from pymc_discpost.errors import ModelError
 
 
 class LogDensity(Protocol):
-    """A log density on a flat vector of float64, each entry of which is free to take any value.
-
-    If threads can call it side by side, an attribute `gil_seconds` says how long each call holds
-    the interpreter's lock. Long chains are otherwise run in other processes, if it can be pickled.
-    """
+    """A log density on a flat vector of float64, each entry of which is free to take any value."""
 
     @property
     def start(self) -> np.ndarray:
@@ -43,13 +39,12 @@ def value_and_gradient(density: LogDensity, position: np.ndarray) -> tuple[float
 def jittered_start(
     density: LogDensity,
     rng: np.random.Generator,
-    jitter: float = 1.0,
     centre: np.ndarray | None = None,
 ) -> np.ndarray:
     """A random point near the centre or the start, at which the value and gradient are finite."""
     centre = density.start if centre is None else centre
     for spread in [*np.ones(10), *0.5 ** np.arange(1, 20), 0.0]:
-        position = centre + jitter * spread * rng.uniform(-1, 1, centre.size)
+        position = centre + spread * rng.uniform(-1, 1, centre.size)
         value, gradient = value_and_gradient(density, position)
         if np.isfinite(value) and np.isfinite(gradient).all():
             return position

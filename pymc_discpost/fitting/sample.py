@@ -1,25 +1,35 @@
-"""`pm.sample` by the quickest road."""
+"""`pm.sample`, with NUTS inside XLA wherever the model and the arguments allow it."""
 
 import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from importlib import import_module
-from importlib.util import find_spec
 from typing import Any, get_args
 
 import numpy as np
 import pymc as pm
+from pymc.exceptions import SamplingError
 from pymc.model.transform.optimization import freeze_dims_and_data
 
-from pymc_discpost.compat.sampling import data_groups, log_convergence
+from pymc_discpost.compat.sampling import (
+    data_groups,
+    log_convergence,
+    trace_attributes,
+    with_treedepth,
+)
 from pymc_discpost.compat.traces import make_trace
 from pymc_discpost.errors import DataError, ModelError
-from pymc_discpost.fitting.backends import Backend, NoGradientError, mode_of
+from pymc_discpost.fitting.backends import (
+    Backend,
+    NoGradientError,
+    NotOnJaxError,
+    has_blackjax,
+    mode_of,
+    why_not_jax,
+)
 from pymc_discpost.fitting.density import Density
-from pymc_discpost.fitting.nuts import Nuts, separate
-from pymc_discpost.fitting.through_pymc import pymc_sample
+from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.types import Point, Seed, Trace
 
 # Under PyMC's own logger, so that it is shown and silenced along with PyMC's messages.
@@ -29,11 +39,12 @@ _USUAL = {"init": "auto", "return_inferencedata": True}
 
 
 def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -> Trace:
-    """``pm.sample``, with its arguments and its result, by the quickest road to the answer.
+    """``pm.sample``, with its arguments and its result, but sooner.
 
-    It chooses the backend that will finish first, which for most fits is JAX, and logs its choice.
-    What it compiles serves later models of the same form. The sampler is nutpie's NUTS, or PyMC's
-    if nutpie is not installed. A model or an argument that needs more goes to ``pm.sample`` itself.
+    BlackJAX's NUTS runs inside one compiled program on JAX's default device, in coordinates that
+    are whitened where tuning shows that it helps. That program serves later models of the same
+    form and shapes. A model or an argument that needs more goes to ``pm.sample`` itself, as all do
+    without JAX and BlackJAX. The log says which.
 
     Parameters
     ----------
@@ -43,8 +54,8 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
         Rewritten or not. By default, the model in whose ``with`` block this is called.
     **kwargs
         As in ``pm.sample``, and whatever is given here wins. ``chains`` is 4 by default, so that
-        ``random_seed`` gives the same draws on any number of ``cores``. ``backend`` is "jax",
-        "numba" or "c", on PyMC 5 too.
+        ``random_seed`` gives the same draws on any number of ``cores``, and inside XLA ``tune``
+        is 400. ``backend`` is "jax", "numba" or "c", on PyMC 5 too.
 
     Returns
     -------
@@ -55,7 +66,7 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
     ModelError
         If the density is not finite near the initial point.
     KeyboardInterrupt
-        At Ctrl-C, where ``pm.sample`` would return the draws so far.
+        At Ctrl-C inside XLA, where ``pm.sample`` would return the draws so far.
 
     Examples
     --------
@@ -74,20 +85,19 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
         request = _Request(**kwargs)
         nuts = request.settings(draws)
         try:
-            density = Density(model, gradients=nuts.gradients, backend=request.backend)
-            # Found out now, a Deterministic that cannot be computed loses no draws.
-            trial = np.tile(density.start, (1, 2, 1))
-            density.constrained(trial, request.var_names)
-            if names := request.likelihoods(model):
-                density.log_likelihood(trial, names)
+            density = Density(model, backend="jax", max_treedepth=nuts.max_treedepth)
         except NoGradientError as error:
+            obstacle = error.cause
+        except NotOnJaxError as error:
+            if request.backend == "jax":
+                raise
             obstacle = error.cause
         except (ModelError, DataError, AssertionError, IndexError):
             raise  # nutpie would panic at the first three, and Numba would not notice the last.
         except Exception as error:  # If the fault is the model's, pm.sample will raise it again.
             obstacle = f"its graph cannot be prepared here ({type(error).__name__})"
         else:
-            return _sample_density(density, nuts, request)
+            return _sample_in_xla(density, nuts, request)
     if not kwargs.get("quiet"):
         _log.info("Sampling with pm.sample, as %s.", obstacle)
     return _pass_on(draws, model, kwargs)
@@ -95,16 +105,15 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
 
 @dataclass(frozen=True)
 class _Request:
-    """The arguments of `pm.sample` that the quick road honours, with their defaults there."""
+    """The arguments of `pm.sample` that are honoured inside XLA, with their defaults."""
 
     chains: int
-    tune: int = 1000
+    tune: int = 400
     cores: int | None = None
     random_seed: Seed | Sequence[int] = None
     progressbar: bool | str = True
     quiet: bool = False
     var_names: Sequence[str] | None = None
-    nuts_sampler: str | None = None
     initvals: Point | Sequence[Point | None] | None = None
     discard_tuned_samples: bool = True
     compute_convergence_checks: bool = True
@@ -129,17 +138,15 @@ class _Request:
         names = self.idata_kwargs.get("log_likelihood") or []
         return [rv.name for rv in model.observed_RVs] if isinstance(names, bool) else names
 
-    def centres(self, density: Density) -> list[np.ndarray] | None:
-        if self.initvals is None:
-            return None
-        if isinstance(self.initvals, Mapping):
-            return [density.position_of(self.initvals)] * self.chains
+    def initial_points(self) -> list[Point]:
+        if self.initvals is None or isinstance(self.initvals, Mapping):
+            return [self.initvals or {}] * self.chains
         if len(self.initvals) != self.chains:
             raise ModelError(
                 f"There are {len(self.initvals)} initvals for {self.chains} chains. Pass one "
                 "dictionary, or one for each chain."
             )
-        return [density.position_of(point or {}) for point in self.initvals]
+        return [point or {} for point in self.initvals]
 
 
 def _is_default(name: str, value: object) -> bool:
@@ -151,44 +158,47 @@ def _is_default(name: str, value: object) -> bool:
 def _obstacle(draws: int, model: pm.Model, options: Mapping[str, Any]) -> str | None:
     """What the caller asks that only `pm.sample` can do, if anything."""
     stored = {variable.name for variable in model.free_RVs + model.deterministics}
-    samplers = ("pymc", "nutpie") if find_spec("nutpie") else ("pymc",)
     is_honoured = {
         **dict.fromkeys((option.name for option in fields(_Request)), True),
         "tune": options.get("tune") != 0,
         "var_names": set(options.get("var_names", ())) <= stored,
-        "nuts_sampler": options.get("nuts_sampler") in samplers,
-        "backend": options.get("backend") in get_args(Backend),
+        "backend": options.get("backend") == "jax",
         "idata_kwargs": set(options.get("idata_kwargs", ())) <= {"log_likelihood"},
         "nuts": set(options.get("nuts", ())) <= {"target_accept", "max_treedepth"} - set(options),
     }
     if asked := [name for name in options if not is_honoured.get(name)]:
         return f"{asked[0]}= asks for it"
-    return None if draws and model.free_RVs else "there is nothing to draw"
+    if not (draws and model.free_RVs):
+        return "there is nothing to draw"
+    if "backend" not in options and (reason := why_not_jax()):
+        return reason
+    return None if has_blackjax() else "BlackJAX, whose NUTS runs inside XLA, is not installed"
 
 
-def _sample_density(density: Density, nuts: Nuts, request: _Request) -> Trace:
-    model, began = density.model, time.perf_counter()
-    library = request.nuts_sampler or ("nutpie" if find_spec("nutpie") else "pymc")
+def _sample_in_xla(density: Density, nuts: Nuts, request: _Request) -> Trace:
+    model = density.model
+    likelihoods = [model[name].name for name in request.likelihoods(model)]
     if not request.quiet:
-        _log.info("Sampling with NUTS[%s] on %s.", library, density.road)
+        _log.info("Sampling with BlackJAX's NUTS, inside XLA.")
+    began = time.perf_counter()
     rng = np.random.default_rng(request.random_seed)
-    draws = nuts.run(density, rng, request.centres(density), with_nutpie=library == "nutpie")
-    attrs = {
+    keep_tuning = not request.discard_tuned_samples
+    draws = nuts.in_xla(density, rng, request.initial_points(), keep_tuning=keep_tuning)
+    attrs = trace_attributes() | {
         "sampling_time": time.perf_counter() - began,
         "tuning_steps": nuts.tune,
-        "inference_library": library,
-        "inference_library_version": import_module(library).__version__,
     }
-    stages = {"": slice(nuts.tune, None)}
-    stages |= {} if request.discard_tuned_samples else {"warmup_": slice(nuts.tune)}
+    stages = {"": draws.part(slice(-nuts.draws, None))}
+    if keep_tuning:
+        stages["warmup_"] = draws.part(slice(nuts.tune))
     groups = {}
     for prefix, stage in stages.items():
-        positions, statistics = separate(draws.isel(draw=stage))
-        posterior = density.constrained(positions, request.var_names)
+        posterior = density.constrained(stage.positions, request.var_names, rng=rng)
         groups[f"{prefix}posterior"] = posterior.assign_attrs(attrs)
-        groups[f"{prefix}sample_stats"] = statistics.assign_attrs(attrs)
-        if not prefix and (names := request.likelihoods(model)):
-            groups["log_likelihood"] = density.log_likelihood(positions, names)
+        groups[f"{prefix}sample_stats"] = stage.statistics.assign_attrs(attrs)
+    if likelihoods:
+        terms = density.log_likelihood(stages[""].positions, likelihoods)
+        groups["log_likelihood"] = terms.assign_attrs(trace_attributes())
     trace = make_trace(groups | data_groups(model))
     has_parameters = any(rv.name in groups["posterior"] for rv in model.free_RVs)
     if request.compute_convergence_checks and has_parameters and not request.quiet:
@@ -203,4 +213,7 @@ def _pass_on(draws: int, model: pm.Model, options: dict[str, Any]) -> Trace:
     if backend == "jax" and "step" not in options:
         with suppress(NotImplementedError):  # PyMC cannot copy a model that has initial values.
             model = freeze_dims_and_data(model)
-    return pymc_sample(draws, model, **options)
+    try:
+        return pm.sample(draws, model=model, **with_treedepth(options, model))
+    except SamplingError as error:
+        raise ModelError(str(error)) from error
