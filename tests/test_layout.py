@@ -52,4 +52,6 @@ def test_heavy_and_optional_libraries_are_imported_only_when_needed():
     code = "import sys, pymc; had = {*sys.modules}; import pymc_discpost"
     code += "; print(*{*sys.modules} - had)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
-    assert {"arviz", "jax", "matplotlib", "nutpie", "sklearn"}.isdisjoint(loaded.split())
+    assert {"arviz", "blackjax", "jax", "matplotlib", "nutpie", "sklearn"}.isdisjoint(
+        loaded.split()
+    )

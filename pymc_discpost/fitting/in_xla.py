@@ -1,4 +1,4 @@
-"""One chain inside XLA. Between its chunks of draws, Python reports progress and sets the metric."""
+"""One chain inside XLA. Between chunks of draws, Python reports progress and sets the metric."""
 
 import time
 
@@ -118,7 +118,7 @@ class XlaChain:
 
 
 def _window_ends(tune: int) -> list[int]:
-    """Each window is half as long as all before it. The last part of tuning is for the step size."""
+    """Each window is half as long as all before it. The rest of tuning is for the step size."""
     last = tune - max(tune // 4, min(tune // 2, 20))
     ends = []
     end = _FIRST_WINDOW

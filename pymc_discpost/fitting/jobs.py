@@ -21,6 +21,19 @@ class Portable(partial):
         return pickle.loads, (cloudpickle.dumps(partial(self.func, *self.args)),)
 
 
+def _by_joblib(calls: Sequence[Callable[[], Result]], n_jobs: int | None) -> Iterable[Result]:
+    from joblib import Parallel, delayed
+    from joblib.parallel import MultiprocessingBackend, get_active_backend
+
+    tasks = (delayed(call)() for call in calls)
+    backend, configured = get_active_backend()
+    if isinstance(backend, MultiprocessingBackend):
+        # It forks, and JAX hangs in a forked process. Loky's workers are spawned.
+        return Parallel(n_jobs or configured, backend="loky", return_as="generator")(tasks)
+    can_stream = getattr(backend, "supports_return_generator", False)
+    return Parallel(n_jobs, return_as="generator" if can_stream else "list")(tasks)
+
+
 def run_jobs(
     function: Callable[..., Result],
     jobs: Sequence[tuple],
@@ -36,10 +49,7 @@ def run_jobs(
     if n_jobs is None and find_spec("joblib") is None:
         results = (function(*job) for job in jobs)
     else:
-        from joblib import Parallel, delayed
-
-        tasks = (delayed(Portable(function, *job))() for job in jobs)
-        results = Parallel(n_jobs, return_as="generator")(tasks)
+        results = _by_joblib([Portable(function, *job) for job in jobs], n_jobs)
     done = np.zeros(1, int)
     with progress(description or "", done, len(jobs), progressbar if description else False):
         for result in results:

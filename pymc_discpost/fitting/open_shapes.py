@@ -57,7 +57,7 @@ def with_plain_inputs(
 def with_known_shapes(
     outputs: Sequence[Variable], point: Mapping[Variable, np.ndarray]
 ) -> tuple[list[Variable], list[Variable]]:
-    """The outputs with each fixed shape read at `point`, and the inputs that replace the point's."""
+    """The outputs with each fixed shape read at `point`, and the inputs in place of the point's."""
     outputs, inputs = with_plain_inputs(outputs, point)
     evaluate = Interpreter(dict(zip(inputs, point.values(), strict=True)))
     varying = of_varying_shape(outputs, inputs)
@@ -106,7 +106,9 @@ def _sizes_by_value(node: Apply, changing: set[Variable]) -> bool:
     ):
         return False
     lengths = shape_graphs(node)
-    return lengths is None or bool(used(lengths, changing))
+    if lengths is None or any(reads(length, node.outputs) for length in lengths):
+        return True
+    return bool(used(lengths, changing))
 
 
 def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:

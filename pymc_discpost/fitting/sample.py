@@ -73,7 +73,7 @@ def sample(draws: int = 1000, *, model: pm.Model | None = None, **kwargs: Any) -
     >>> import pymc as pm
     >>> with pm.Model():
     ...     y = pm.Normal("y", pm.Normal("mu"), observed=2.0)
-    ...     idata = sample(300, tune=100, chains=2, random_seed=0, quiet=True)
+    ...     idata = sample(500, tune=100, chains=1, random_seed=0, quiet=True)
     >>> round(float(idata.posterior["mu"].mean()))
     1
     """

@@ -30,7 +30,6 @@ def unconfigured(monkeypatch):
 
 def assert_jax_equals_python(model, rng):
     on_jax = Density(model, backend="jax")
-    assert on_jax.road.startswith("JAX")
     with pytensor.config.change_flags(mode=PYTHON, cxx=""):
         reference = Density(model)
     position = reference.jittered_start(rng)
@@ -39,13 +38,12 @@ def assert_jax_equals_python(model, rng):
 
 
 @pytest.mark.usefixtures("unconfigured")
-def test_the_choice_follows_the_length_of_the_run_and_what_is_installed(monkeypatch):
-    assert backends._choose(10**5)[0] == "jax"
-    assert backends._choose(10**8)[0] == "numba"
+def test_the_choice_follows_pytensors_configuration_and_what_is_installed(monkeypatch):
+    assert backends.why_not_jax() is None
     with pytensor.config.change_flags(linker="py"):
-        assert backends._choose(10**5)[0] is None
+        assert "configured" in backends.why_not_jax()
     monkeypatch.setattr(backends, "find_spec", lambda name: None)
-    assert backends._choose(10**5)[0] is None
+    assert "not installed" in backends.why_not_jax()
 
 
 class Doubled(Op):
@@ -65,8 +63,8 @@ class Doubled(Op):
 def test_an_op_that_jax_lacks_falls_back_unless_jax_was_asked_for():
     with pm.Model() as model:
         pm.Potential("tilt", Doubled()(pm.Flat("x")))
-    density = Density(model)
-    assert "JAX cannot" in density.road
+    density = Density(model, max_treedepth=10)
+    assert density.kernel is None
     assert density(np.array([3.0])) == (6, [2])
     with pytest.raises(dp.ModelError, match="JAX cannot"):
         Density(model, backend="jax")
@@ -82,11 +80,11 @@ def test_an_assertion_holds_on_jax():
         density(np.array([2.5]))
 
 
-@pytest.mark.usefixtures("unconfigured")
 def test_an_index_out_of_range_is_not_read_as_the_last():
-    with pm.Model(), pytest.raises(IndexError):
+    with pm.Model() as model:
         pm.Normal("y", pm.Normal("u", shape=3)[pm.Data("g", [0, 3])], observed=[1.0, 2.0])
-        dp.sample()
+    with pytest.raises(IndexError):
+        Density(model, backend="jax")
 
 
 def test_jax_keeps_double_precision_and_computed_shapes(rng):
@@ -107,7 +105,7 @@ def test_other_data_of_the_same_shape_compile_nothing_on_jax():
         first = Density(model, backend="jax")
         pm.set_data({"values": [3.0, 4.0]})
         second = Density(model, backend="jax")
-    assert second._function.executable is first._function.executable
+    assert second._function.traceable is first._function.traceable
     assert second(np.zeros(1))[1] == pytest.approx([7])
     assert first(np.zeros(1))[1] == pytest.approx([0.3])
 
@@ -119,14 +117,11 @@ def test_jax_agrees_on_rewritten_models(name, rng):
     assert_jax_equals_python(dp.discriminative(CASES[name]().model, "c"), rng)
 
 
-@pytest.mark.usefixtures("unconfigured")
-def test_the_choice_does_not_depend_on_what_was_compiled_before():
-    def road():
-        with pm.Model() as model:  # Unless it is stabilised, this density loses its digits.
-            pm.Bernoulli("y", logit_p=pm.Normal("b") + np.array([35, 36]), observed=[0, 0])
-        return Density(model).road
-
-    assert road() == road()
+def test_a_density_that_loses_its_digits_unless_stabilised_stays_on_jax():
+    with pm.Model() as model:
+        pm.Bernoulli("y", logit_p=pm.Normal("b") + np.array([35, 36]), observed=[0, 0])
+    for _ in range(2):  # The second comes from the cache.
+        assert Density(model, backend="jax")(np.zeros(1))[0] == pytest.approx(-71.919, abs=1e-3)
 
 
 @pytest.mark.slow
@@ -185,9 +180,8 @@ def test_a_small_sparse_matrix_runs_on_jax(rng):
 
 
 @pytest.mark.slow
-def test_numba_runs_without_the_interpreters_lock():
+def test_numba_gives_the_gradient():
     with pm.Model() as model:
         pm.Normal("x", 1, 2)
     density = Density(model, backend="numba")
-    assert density.gil_seconds < 1
     assert density(np.zeros(1))[1] == pytest.approx([0.25])

@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytensor
+import pytensor.tensor as pt
 import pytest
+from pytensor.raise_op import Assert
 from support.zoo import CASES
 
 import pymc_discpost as dp
@@ -48,3 +51,52 @@ def test_other_rows_gaps_columns_and_levels_compile_nothing(monkeypatch):
             later, Density(later).constrained(np.zeros((1, 1, Density(later).start.size)))
         )
     assert_equals_pymc(later)
+
+
+DOSES = np.arange(-2.0, 3)
+OF_VARYING_SHAPE = {
+    "masked sum": (lambda x: x[x > 0].sum(), lambda x: x[x > 0].sum()),
+    "masked mean": (lambda x: x[x >= x[0]].mean(), lambda x: x[x >= x[0]].mean()),
+    "size": (lambda x: pt.as_tensor(DOSES)[x[0] < DOSES].size, lambda x: (x[0] < DOSES).sum()),
+    "slice": (lambda x: x[: x.argmax() + 1].mean(), lambda x: x[: x.argmax() + 1].mean()),
+    "range": (lambda x: pt.arange(x.argmin()).size, lambda x: x.argmin()),
+    "unique": (lambda x: pt.unique(x.round()).size, lambda x: np.unique(x.round()).size),
+}
+
+
+@pytest.mark.parametrize("name", OF_VARYING_SHAPE)
+def test_a_shape_that_depends_on_the_draw_is_read_at_each(name, rng):
+    graph, by_numpy = OF_VARYING_SHAPE[name]
+    with pm.Model() as model:
+        x = pm.Flat("x", shape=3)
+        pm.Potential("tilt", x[0] * pm.Deterministic("found", graph(x)))
+    density = Density(model)
+    positions = rng.normal(size=(20, 3))
+    expected = np.array([by_numpy(x) for x in positions])
+    np.testing.assert_allclose(density.constrained(positions[None])["found"][0], expected)
+    np.testing.assert_allclose([density(x)[0] for x in positions], positions[:, 0] * expected)
+
+
+def test_a_random_deterministic_is_drawn_anew_from_the_seed():
+    with pm.Model() as model:
+        pm.Deterministic("noisy", pm.Normal("x") + pm.Normal.dist(0, 5))
+    density = Density(model)
+    first, again = (
+        density.constrained(np.zeros((2, 200, 1)), rng=np.random.default_rng(0))["noisy"]
+        for _ in range(2)
+    )
+    assert first.std() == pytest.approx(5, rel=0.15)
+    assert first.equals(again)
+
+
+@pytest.mark.parametrize("graph", [lambda x: Assert()(x, (x < 1).all()), lambda x: x[x > 1]])
+def test_a_deterministic_that_fails_costs_no_draws(graph):
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=2)
+        pm.Deterministic("faulty", graph(x))
+        pm.Deterministic("twice", 2 * x)
+    positions = np.array([[[0.0, 0.5], [3.0, 0.5]]])
+    with pytest.warns(RuntimeWarning, match='"faulty" is left out'):
+        posterior = Density(model).constrained(positions)
+    assert list(posterior) == ["x", "twice"]
+    np.testing.assert_array_equal(posterior["twice"], 2 * positions)

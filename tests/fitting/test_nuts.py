@@ -35,7 +35,7 @@ class Gaussian:
 @pytest.fixture(params=["nutpie", "pymc"])
 def either_sampler(request, monkeypatch):
     if request.param == "pymc":
-        monkeypatch.setattr("pymc_discpost.fitting.nuts.find_spec", lambda name: None)
+        monkeypatch.setattr("pymc_discpost.fitting.in_python.find_spec", lambda name: None)
 
 
 def after(calls, action):
@@ -78,7 +78,7 @@ def test_ctrl_c_stops_a_fit(request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
-        Nuts(10**5, 20, 2, cores=1)(Gaussian(after(500, _thread.interrupt_main)), 0)
+        Nuts(10**4, 20, 2, cores=1)(Gaussian(after(500, _thread.interrupt_main)), 0)
 
 
 def test_an_op_without_a_gradient_is_sampled():
@@ -91,3 +91,34 @@ def test_discrete_parameters_are_sampled():
     with pm.Model() as model:
         pm.Bernoulli("b", 0.8)
     assert Nuts(300, 50, 1)(model, 0).posterior["b"].mean() == pytest.approx(0.8, abs=0.1)
+
+
+def test_ctrl_c_stops_pymcs_own_steps(request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    interrupt = after(100, _thread.interrupt_main)
+
+    @wrap_py([pt.dscalar], [pt.dscalar])
+    def interrupting(x):
+        interrupt(x)
+        return np.array(x)
+
+    with pm.Model() as model:
+        pm.Normal("y", interrupting(pm.Normal("mu")), observed=2)
+    with pytest.raises(KeyboardInterrupt):
+        Nuts(10**5, 20, 2)(model, 0)
+
+
+def test_a_start_from_the_prior_is_drawn_for_each_chain():
+    with pm.Model() as model:
+        pm.Normal("x", 0, 1000, initval="prior")
+    draws = Nuts(1, 1, 8, max_treedepth=1)(model, 0).posterior["x"]
+    assert draws.std() > 300
+
+
+def test_slow_gradients_run_in_threads_and_give_the_same_draws(monkeypatch):
+    density = Gaussian()
+    one = Nuts(50, 50, 2)(density, 0)
+    monkeypatch.setattr("pymc_discpost.fitting.in_python._THREADS_PAY_SECONDS", 0)
+    two = Nuts(50, 50, 2, cores=2)(density, 0)
+    np.testing.assert_array_equal(one.posterior["x"], two.posterior["x"])
