@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.random import define_prng_impl
+from jax.typing import ArrayLike
 
 _CPU_OPTIONS: dict[str, str | bool | int] = {
     # XLA's own threads cost a third of the time on small data, and would make the rounding, and so
@@ -47,7 +48,7 @@ def _cpu_options() -> dict[str, str | bool | int]:
     return {name: value for name, value in _CPU_OPTIONS.items() if is_known(name)}
 
 
-def splitmix_key(seed: jax.Array) -> jax.Array:
+def splitmix_key(seed: ArrayLike) -> jax.Array:
     """A key of the SplitMix64 generator (Steele, Lea and Flood 2014).
 
     On a CPU, JAX's default generator makes a loop of each use. NUTS has nine, which were over a
@@ -56,7 +57,7 @@ def splitmix_key(seed: jax.Array) -> jax.Array:
     return jax.random.key(seed, impl=_SPLITMIX)
 
 
-def _output(key: jax.Array, index: jax.Array | np.ndarray) -> jax.Array:
+def _output(key: jax.Array, index: ArrayLike) -> jax.Array:
     high, low = key.astype("uint64")
     z = (high << 32 | low) + _GOLDEN_GAMMA * (jnp.asarray(index, "uint64") + 1)
     z = (z ^ z >> 30) * np.uint64(0xBF58476D1CE4E5B9)

@@ -20,6 +20,7 @@ _SHORT_TRAJECTORIES: dict = {"target_accept": 0.87, "max_treedepth": 5}
 # A chain that accepts less than this has run into a narrower region than it was tuned in.
 _STUCK_BELOW = 0.55
 _TARGET_WHEN_STUCK = 0.97
+_SAMPLER_BUFFERS = 200
 
 
 def sample_without_divergences(
@@ -43,8 +44,9 @@ def sample_without_divergences(
 
 def sample_quickly(density: SmoothDensity, nuts: Nuts, rng: np.random.Generator) -> Trace:
     """Sample by short trajectories, and run any chain that got stuck again with smaller steps."""
+    # The draws are held about three times over, and the sampler has buffers of its own.
     require_memory(
-        4.0 * nuts.chains * nuts.draws * density.start.size,
+        (4.0 * nuts.chains * nuts.draws + _SAMPLER_BUFFERS) * density.start.size,
         f"Keeping the draws of {density.start.size:,} parameters",
         "Use fewer draws, columns, levels, classes or components.",
         DataError,

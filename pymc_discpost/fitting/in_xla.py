@@ -31,7 +31,7 @@ class XlaChain:
         self, kernel: Kernel, chain: Chain, report: Report, *, tune: int, draws: int
     ) -> None:
         self.positions = np.empty((tune + draws, chain.start.size))
-        self.statistics = np.empty(tune + draws, STATISTICS)
+        self.statistics = {name: np.empty(tune + draws, kind) for name, kind in STATISTICS.items()}
         self.made = 0
         self._gradients = np.empty((tune, chain.start.size))
         self._kernel = kernel
@@ -87,7 +87,7 @@ class XlaChain:
 
     def _has_diverged(self, begin: int) -> bool:
         """Tuning tries steps that are far too long, and their divergences say nothing."""
-        trial = self.statistics[begin : self.made]
+        trial = {name: values[begin : self.made] for name, values in self.statistics.items()}
         return bool(np.any(trial["diverging"] & (trial["step_size"] < step_size_of(self._state))))
 
     def _since(self, begin: int) -> tuple[np.ndarray, np.ndarray]:
@@ -107,7 +107,8 @@ class XlaChain:
             self._chunk = int(np.clip(pace * _CHUNK_SECONDS, 1, min(CHUNK, 4 * self._chunk)))
             new = slice(draws.start, draws.stop)
             self.positions[new] = self._metric.restore(chunk.positions)
-            self.statistics[new] = chunk.statistics
+            for name, values in chunk.statistics.items():
+                self.statistics[name][new] = values
             if target_accept is not None:
                 self._gradients[new] = self._metric.restore_gradient(chunk.gradients)
                 last = draws[-1]

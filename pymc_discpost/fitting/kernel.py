@@ -21,20 +21,12 @@ from pymc_discpost.fitting.tracing import Array
 
 # The most draws between two returns to Python.
 CHUNK = 50
-STATISTICS = np.dtype(
-    [
-        ("lp", float),
-        ("energy", float),
-        ("energy_error", float),
-        ("acceptance_rate", float),
-        ("step_size", float),
-        ("step_size_bar", float),
-        ("n_steps", int),
-        ("tree_depth", int),
-        ("diverging", bool),
-        ("reached_max_treedepth", bool),
-    ]
-)
+STATISTICS = {
+    **dict.fromkeys(["lp", "energy", "energy_error", "acceptance_rate"], float),
+    **dict.fromkeys(["step_size", "step_size_bar"], float),
+    **dict.fromkeys(["n_steps", "tree_depth"], int),
+    **dict.fromkeys(["diverging", "reached_max_treedepth", "undefined_gradient"], bool),
+}
 
 
 class State(NamedTuple):
@@ -49,7 +41,7 @@ class Chunk(NamedTuple):
 
     positions: np.ndarray
     gradients: np.ndarray
-    statistics: np.ndarray
+    statistics: dict[str, np.ndarray]
 
 
 class _Plan(NamedTuple):
@@ -57,7 +49,7 @@ class _Plan(NamedTuple):
 
     seed: Array | int
     first: Array | int
-    count: Array | int
+    length: Array | int
     target_accept: Array | float
 
 
@@ -116,7 +108,7 @@ class Kernel:
         state, rows, _ = self._run(state, metric, plan)
         size = metric.centre.size
         positions, gradients, columns = np.split(rows[: len(draws)], [size, 2 * size], axis=1)
-        statistics = np.rec.fromarrays(list(columns.T), dtype=STATISTICS)
+        statistics = dict(zip(STATISTICS, columns.T, strict=True))
         return state, Chunk(positions, gradients, statistics)
 
     def _run(self, state: State, metric: Metric, plan: _Plan) -> tuple[State, np.ndarray, HMCState]:
@@ -160,6 +152,7 @@ def _chunk(
             np.ones(size),
             max_treedepth,
         )
+        end = _lower_end(info)
         statistics = {
             "lp": after.logdensity,
             "energy": info.energy,
@@ -171,17 +164,18 @@ def _chunk(
             "tree_depth": info.num_trajectory_expansions,
             "diverging": info.is_divergent,
             "reached_max_treedepth": ~(info.is_turning | info.is_divergent),
+            "undefined_gradient": jnp.isfinite(end.logdensity) & ~_has_gradient(end),
         }
-        columns = jnp.array([statistics[name] for name in STATISTICS.names or ()], "float64")
+        columns = jnp.array([statistics[name] for name in STATISTICS], "float64")
         row = jnp.concatenate([after.position, after.logdensity_grad, columns])
         rows = jax.lax.dynamic_update_index_in_dim(rows, row, done, 0)
         tuned = adapt(adaptation, info.acceptance_rate)
         adaptation = jax.lax.cond(is_tuning, lambda: tuned, lambda: adaptation)
-        return done + 1, State(after, adaptation), rows, _lower_end(info)
+        return done + 1, State(after, adaptation), rows, end
 
     def goes_on(carry: tuple) -> Array:
         done, *_, end = carry
-        return (done < plan.count) & ~jnp.isnan(end.logdensity)
+        return (done < plan.length) & ~jnp.isnan(end.logdensity)
 
     rows = jnp.zeros((CHUNK, 2 * size + len(STATISTICS)))
     return jax.lax.while_loop(goes_on, draw, (0, state, rows, state.point))[1:]
@@ -210,11 +204,16 @@ def _whitened(
     return log_density
 
 
+def _has_gradient(point: HMCState) -> Array:
+    return ~jnp.isnan(point.logdensity_grad).any()
+
+
 def _lower_end(info: nuts.NUTSInfo) -> HMCState:
     """If a trajectory has diverged, the point at which it did."""
     left, right = (
         HMCState(end.position, end.logdensity, end.logdensity_grad)
         for end in (info.trajectory_leftmost_state, info.trajectory_rightmost_state)
     )
-    is_left = jnp.isnan(left.logdensity) | (left.logdensity < right.logdensity)
+    has_failed = jnp.isnan(left.logdensity) | ~_has_gradient(left)
+    is_left = has_failed | (_has_gradient(right) & (left.logdensity < right.logdensity))
     return jax.lax.cond(is_left, lambda: left, lambda: right)

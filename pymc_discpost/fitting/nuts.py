@@ -69,7 +69,6 @@ class Nuts(Settings):
     """
 
     warm: Tuned | None = None
-    fits: int = 1
 
     def __call__(self, model: pm.Model | LogDensity, random_seed: Seed = None) -> Trace:
         """Sample. What NUTS cannot sample alone goes to the steps that `pm.sample` assigns."""
@@ -132,7 +131,7 @@ class Nuts(Settings):
             running.sample()
             kept = slice(running.made - length, running.made)
             results[:] = running.positions[kept]
-            return {name: running.statistics[name][kept] for name in running.statistics.dtype.names}
+            return {name: values[kept] for name, values in running.statistics.items()}
 
         chains = zip(self._chains(density, rng, initvals), positions, strict=True)
         statistics = self._run([partial(run, *pair) for pair in chains], in_threads=True)

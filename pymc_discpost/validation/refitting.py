@@ -14,9 +14,9 @@ from pymc_discpost.compat.traces import Elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.jobs import run_jobs
 from pymc_discpost.fitting.nuts import Nuts
+from pymc_discpost.fitting.subsets import SubsetFitter
 from pymc_discpost.queries.request import Options, read_request
 from pymc_discpost.queries.row_terms import row_terms
-from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import Rewrite, rewrite_of
 from pymc_discpost.rows.alignment import for_each_row, labelled
 from pymc_discpost.rows.reading import full_name
@@ -105,8 +105,11 @@ def kfold(
     progressbar = options.pop("progressbar", None)
     if groups is None:
         refuse_new_groups(options)
-    nuts = Nuts(**sampling, fits=len(pairs), progressbar=False)
-    jobs = [(rewrite, fold, nuts, rng.integers(2**31), options) for fold in pairs]
+    nuts = Nuts(**sampling, progressbar=False)
+    seeds = rng.integers(2**31, size=len(pairs))
+    trained_on = np.unique(np.concatenate([train for train, _ in pairs])).astype(int)
+    fitter = SubsetFitter(rewrite, nuts).warmed_on(trained_on, rng)
+    jobs = [(fitter, fold, seed, options) for fold, seed in zip(pairs, seeds, strict=True)]
 
     times = np.zeros(len(table))
     totals = np.full(len(table), -np.inf)
@@ -151,10 +154,9 @@ def _group_codes(rewrite: Rewrite, groups: Values | str) -> np.ndarray:
     return pd.factorize(codes)[0]
 
 
-def _refit(rewrite: Rewrite, fold: Fold, nuts: Nuts, seed: int, options: Options) -> HeldOut:
+def _refit(fitter: SubsetFitter, fold: Fold, seed: int, options: Options) -> HeldOut:
     train, test = fold
-    fit = nuts(assemble(rewrite.model, rewrite, rewrite.table().take(train)), seed)
-    return _predict(rewrite, test, fit, options)
+    return _predict(fitter.rewrite, test, fitter(train, seed), options)
 
 
 def _predict(rewrite: Rewrite, rows: np.ndarray, fit: Fit, options: Options) -> HeldOut:

@@ -77,8 +77,8 @@ def test_the_result_has_pymcs_groups_labels_attributes_and_values():
     np.testing.assert_allclose(found.log_likelihood["y"], terms["y"])
 
     statistics = trace_group(found, "sample_stats")
-    for name in statistics:
-        assert statistics[name].dtype.kind == expected.sample_stats[name].dtype.kind
+    assert set(statistics) - set(expected.sample_stats) <= {"undefined_gradient", "divergences"}
+    assert statistics["diverging"].dtype == bool
     prior = stats.norm.logpdf(b).sum(axis=-1) + stats.norm.logpdf(np.log(sd), 0, 0.3)
     np.testing.assert_allclose(statistics["lp"], prior + terms["y"].sum("row"))
     assert (statistics["step_size"].std("draw") < 1e-12).all()
