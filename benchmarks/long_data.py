@@ -44,13 +44,13 @@ def parameters(dead):
     return lines[c], pt.outer(sd, sd) * CORRELATION, pm.LogNormal("noise", np.log(0.3), 0.3)
 
 
-def long_model(patient, years, markers, dead):
+def long_model(patient, years, markers, dead, **options):
     with pm.Model() as model:
         lines, covariance, noise = parameters(dead)
         own = lines + pm.MvNormal("u", np.zeros(6), covariance, shape=(len(dead), 6))
         i, t = pm.Data("patient", patient), pm.Data("years", years)[:, None]
         pm.Normal("x", own[i, :3] + own[i, 3:] * t, noise, observed=markers)
-    return dp.discriminative(model, "c")
+    return dp.discriminative(model, "c", **options)
 
 
 def padded_model(patient, years, markers, dead):

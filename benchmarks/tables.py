@@ -55,8 +55,11 @@ TABLES = [
 ]
 
 SIZES, REMOVED, CLIP = (100, 400), 0.3, 1e-4
+# Where gaps follow the class, two columns lack this much in the commonest class, and in the others.
+MISSING_BY_CLASS = (0.2, 0.7)
 OURS, TUNED = "TableClassifier", "logistic regression"
-PEERS = [TUNED, "random forest", "CatBoost"]
+IGNORING, INDICATORS = 'gaps="random"', "regression with indicators"
+PEERS = [TUNED, INDICATORS, "random forest", "CatBoost"]
 NUMBERS = make_column_selector(dtype_include="number")
 CATEGORIES = make_column_selector(dtype_exclude="number")
 
@@ -69,14 +72,21 @@ class BayesianLogistic(dp.TableClassifier):
         return np.exp(logs).mean(axis=1).T
 
 
-def imputed(classifier):
-    numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+def imputed(classifier, indicators=False):
+    numbers = make_pipeline(
+        SimpleImputer(keep_empty_features=True, add_indicator=indicators), StandardScaler()
+    )
     categories = make_pipeline(
-        SimpleImputer(strategy="most_frequent"),
+        SimpleImputer(strategy="constant" if indicators else "most_frequent"),
         OneHotEncoder(handle_unknown="ignore", sparse_output=False),
     )
     columns = make_column_transformer((numbers, NUMBERS), (categories, CATEGORIES))
     return make_pipeline(columns, classifier)
+
+
+def tuned_regression():
+    grid = {"C": np.logspace(-3, 3, 7)}
+    return GridSearchCV(LogisticRegression(max_iter=1000), grid, cv=3, scoring="neg_log_loss")
 
 
 def catboost(X, seed):
@@ -92,14 +102,9 @@ def catboost(X, seed):
 METHODS = {
     OURS: lambda X, seed: dp.TableClassifier(random_state=seed),
     "Bayesian logistic": lambda X, seed: BayesianLogistic(components=1, random_state=seed),
-    TUNED: lambda X, seed: imputed(
-        GridSearchCV(
-            LogisticRegression(max_iter=1000),
-            {"C": np.logspace(-3, 3, 7)},
-            cv=3,
-            scoring="neg_log_loss",
-        )
-    ),
+    IGNORING: lambda X, seed: dp.TableClassifier(gaps="random", random_state=seed),
+    TUNED: lambda X, seed: imputed(tuned_regression()),
+    INDICATORS: lambda X, seed: imputed(tuned_regression(), indicators=True),
     "random forest": lambda X, seed: imputed(
         RandomForestClassifier(150, min_samples_leaf=2, random_state=seed)
     ),
@@ -125,8 +130,16 @@ def log_loss(classifier, X, y):
     return -np.log(np.maximum(own, CLIP)).mean()
 
 
-def score(folder, table, size, seed, method):
+def with_informative_gaps(X, y, seed):
+    rng = np.random.default_rng(seed)
+    chance = np.where(y == y.mode()[0], *MISSING_BY_CLASS)
+    columns = rng.choice(X.columns, 2, replace=False)
+    return X.assign(**{name: X[name].mask(rng.random(len(X)) < chance) for name in columns})
+
+
+def score(folder, table, size, seed, method, informative):
     X, y = load(folder, table)
+    X = with_informative_gaps(X, y, seed) if informative else X
     X, X_test, y, y_test = train_test_split(
         X, y, train_size=min(size, int(0.7 * len(X))), stratify=y, random_state=seed
     )
@@ -139,22 +152,29 @@ def score(folder, table, size, seed, method):
         classifier = METHODS[method](X, seed).fit(X, y)
         given = log_loss(classifier, X_test, y_test)
         seconds = time.process_time() - start
-        removed = log_loss(classifier, gappy, y_test)
+        removed = np.nan if informative else log_loss(classifier, gappy, y_test)
         both = time.process_time() - start
     warned = any(warning.category is ConvergenceWarning for warning in caught)
     return [{"given": given, "removed": removed, "time": seconds, "both": both, "warned": warned}]
 
 
 def summarise(results):
-    losses = results.pivot_table(["given", "removed"], "method", "size", sort=False)
+    keys = ["table", "size", "seed", "method"]
+    informative = results[results["informative"]].set_index(keys)["given"].rename("by class")
+    results = results[~results["informative"]].drop(columns="informative")
+    # A table without gaps gets the same fit whatever `gaps` is, and so is fitted once.
+    same = results.query("method == @OURS").assign(method=IGNORING)
+    results = pd.concat([results, same]).drop_duplicates(keys).join(informative, on=keys)
+    losses = results.pivot_table(["given", "removed", "by class"], "method", "size", sort=False)
     losses.loc["% below the best peer"] = 100 * (1 - losses.loc[OURS] / losses.loc[PEERS].min())
+    losses.loc[f"% above {IGNORING}"] = 100 * (losses.loc[OURS] / losses.loc[IGNORING] - 1)
     print(losses.round(3).to_string(), end="\n\n")
     fits = results.set_index(["method", "table", "size", "seed"])[["time", "both"]]
     print("Median CPU time, over the regression's: fit and predict; and with the gappy rows too")
     print((fits / fits.loc[TUNED]).groupby("method", sort=False).median().round(1).to_string())
     print("Median seconds:", fits["time"].groupby("method").median().round(2).to_dict())
     print("Fits that warned of convergence:", results.query("method == @OURS")["warned"].sum())
-    for test in ("given", "removed"):
+    for test in ("given", "removed", "by class"):
         each = results.pivot_table(test, ["table", "size"], "method", sort=False)
         wins = each[OURS] < each[PEERS].min(axis=1)
         print(f"\n{test}: below every peer in {wins.sum()} of {len(wins)}")
@@ -172,12 +192,15 @@ def main():
     )
     folder = arguments.folder
     tables = sorted(p.stem for p in folder.glob("*.csv")) if folder else [t[1] for t in TABLES]
+    has_gaps = {table: load(folder, table)[0].isna().any(axis=None) for table in tables}
     tasks = [
-        {"table": table, "size": size, "seed": seed, "method": method}
+        {"table": table, "size": size, "seed": seed, "method": method, "informative": informative}
         for seed in arguments.splits
         for table in tables
         for size in SIZES
-        for method in METHODS
+        for informative in (False, True)
+        for method in ([OURS, INDICATORS, "CatBoost"] if informative else METHODS)
+        if method != IGNORING or has_gaps[table]
     ]
     summarise(run_resumably(score, (folder,), tasks, arguments.out))
 

@@ -3,7 +3,10 @@
 import ast
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+
+import pytest
 
 import pymc_discpost
 from pymc_discpost.compat.moved import MOVED
@@ -55,3 +58,19 @@ def test_heavy_and_optional_libraries_are_imported_only_when_needed():
     assert {"arviz", "blackjax", "jax", "matplotlib", "nutpie", "sklearn"}.isdisjoint(
         loaded.split()
     )
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "accuracy.QuadratureReport",
+        "diagnostics.Diagnosis",
+        "estimator.one_row.RowExplanation",
+        "explanation.Explanation",
+        "logistic.LogisticFit",
+        "optimize.PointEstimate",
+    ],
+)
+def test_a_released_path_imports(path):
+    module, _, name = path.rpartition(".")
+    assert getattr(import_module(f"pymc_discpost.{module}"), name).__name__ == name

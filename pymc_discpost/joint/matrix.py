@@ -17,6 +17,7 @@ from pymc_discpost.joint.marginals import elimination
 from pymc_discpost.joint.marginals.gaussian import connected
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
+from pymc_discpost.joint.marginals.normal_mass import log_normal_mass
 from pymc_discpost.joint.marginals.unknown import Unknown
 from pymc_discpost.joint.parts import Builder, Part, build_parts
 from pymc_discpost.joint.row_density import RowDensity
@@ -126,10 +127,13 @@ def _with_and_without_target(
         (removed, linked + choice.unknowns),
         (others, [unknown for unknown in density.unknowns if unknown not in group]),
     ]
-    totals = [elimination.total(builder.reduce(*problem).factors) for problem in problems]
+    reductions = [builder.reduce(*problem) for problem in problems]
+    at_value, margin, common = (elimination.total(x.factors) for x in reductions)
     if (within := builder.inputs.table.within) is None:
-        return totals
-    at_value, margin, common = totals
+        return [at_value, margin, common]
+    exact = log_normal_mass(target, choice, reductions[1], builder.inputs, density.values)
+    if exact is not None:
+        return [at_value, margin + exact, margin, common]
     bounded, choice = density.without_target(terms, bounded=True)
     removals = dict(builder.removals)
     mass = elimination.total(builder.reduce(bounded, linked + choice.unknowns).factors)

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import arviz as az
 import matplotlib.pyplot as plt
@@ -18,6 +19,8 @@ import pymc_discpost as dp
 from pymc_discpost import TableClassifier
 from pymc_discpost.families.smooth.completions import GapModel
 from pymc_discpost.fitting.nuts import Nuts
+from pymc_discpost.queries.row_terms import fitted_terms
+from pymc_discpost.rewriting.record import rewrite_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -213,3 +216,50 @@ def test_pipelines_and_searches(table):
 def test_scikit_learns_checks():
     results = check_estimator(quick(), on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_a_refit_that_raises_leaves_the_old_fit(table):
+    X, y = table
+    classifier = quick().fit(X, y)
+    before = classifier.predict_proba(X)
+    with warnings.catch_warnings(action="error"), pytest.raises(ConvergenceWarning):
+        classifier.set_params(draws=1).fit(X[["age"]], y)
+    np.testing.assert_array_equal(classifier.predict_proba(X), before)
+
+
+def test_copies_of_a_row_are_one_term_of_the_model(table):
+    X, y = table
+    classifier = quick(draws=50, components=1).fit(X, y, np.arange(40) % 3 + 1)
+    rewrite = rewrite_of(classifier.model_)
+    probabilities = classifier.set_params(complete_gaps=False).predict_draws(X).values[0]
+    expected = (np.arange(40) % 3 + 1) * np.log(probabilities[:, range(40), np.arange(40) % 2])
+    np.testing.assert_allclose(fitted_terms(rewrite, classifier.idata_), expected, atol=1e-9)
+
+
+def test_unlabelled_rows_change_nothing(table):
+    X, y = table
+    partial = quick().fit(X, np.where(np.arange(40) < 30, y, None))
+    np.testing.assert_array_equal(
+        partial.predict_proba(X), quick().fit(X[:30], y[:30]).predict_proba(X)
+    )
+
+
+def test_a_garbled_label_and_missing_names_draw_warnings(table):
+    X, y = table
+    with pytest.warns(dp.DataWarning, match="one row has the label 'wel'"):
+        classifier = quick().fit(X, np.where(np.arange(40) == 1, "wel", y))
+    with pytest.warns(UserWarning, match="X does not have valid feature names"):
+        unnamed = classifier.predict_proba(X.to_numpy())
+    np.testing.assert_array_equal(unnamed, classifier.predict_proba(X))
+    assert "TableClassifier" in classifier._repr_html_()
+    assert not classifier._training._models
+
+
+def test_one_sign_and_the_released_name_of_the_level(fit, new_rows):
+    row = new_rows.iloc[0]
+    one = fit.explain(row, probability=0.5)
+    assert one.classes == fit.contributions(row).attrs["between"] == ("yes", "no")
+    assert one.probabilities.equals(fit.explain(row, level=0.5).probabilities)
+    assert fit.explain(row, between="likeliest").classes[0] == fit.predict(row)[0]
+    with pytest.raises(TypeError, match="only one"):
+        fit.explain(row, level=0.5, probability=0.5)

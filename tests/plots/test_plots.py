@@ -1,8 +1,10 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import xarray as xr
+from scipy import stats
 from scipy.special import expit, logit
 from support import grid
 from support.checks import trace_of
@@ -87,3 +89,19 @@ def test_names_are_shown_as_they_are():
         ax.figure.canvas.draw()  # It raises if the dollars start mathematics.
         shown = [text.get_text() for text in ax.get_legend().get_texts()]
         assert shown[:2] == ["\N{ZERO WIDTH SPACE}_first", r"\$a_{\$"]
+
+
+def test_survival_curves_with_bands():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Normal("b") * pm.Normal("t", observed=[0.1, 0.3]), observed=[0.0, 2.0])
+    slopes, cuts = np.linspace(0.5, 1.5, 41), np.array([-1, 0.5, 2])
+    spans = dp.predict_proba(
+        model, trace_of(b=slopes[None]), target="t", cuts=cuts, keep_draws=True
+    )
+    ax = dp.plots.survival(spans, level=0.5)
+    precision = 1 + slopes[:, None] ** 2
+    curves = stats.norm.sf(cuts, 2 * slopes[:, None] / precision, precision**-0.5)
+    np.testing.assert_allclose(ax.lines[1].get_ydata(), curves.mean(axis=0))
+    assert ax.collections[1].get_paths()[0].vertices[:, 1].max() == pytest.approx(
+        np.quantile(curves[:, 0], 0.75)
+    )

@@ -128,3 +128,12 @@ def test_a_version_1_file_still_loads():
     expected = dp.discriminative(build(), "c", generative_weight=0.3, weights=np.arange(24))
     point = {"mu": [-1.0, 0.5], "dose": [0.0, 0.0]}
     assert likelihood(model, point) == pytest.approx(likelihood(expected, point))
+
+
+def test_a_label_of_none_and_coords_that_index_nothing(path):
+    plain = build(classes=("well", None))
+    posterior = trace_groups(fit(build()))["posterior"]
+    posterior = posterior.assign_coords(state=["well", None], cost=("state", [1.5, 2]), site="Oslo")
+    dp.save(path, dp.discriminative(plain, "c"), posterior)
+    _, idata = dp.load(path, build(classes=("well", None)))
+    xr.testing.assert_equal(idata.posterior["mu"], posterior["mu"])

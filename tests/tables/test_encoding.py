@@ -234,3 +234,22 @@ def test_a_few_grades_are_a_category():
 def test_a_column_past_a_limit_is_refused(cells):
     with pytest.raises(DataError, match=r"'odd'.*limit"):
         TableEncoding.learn({"odd": cells})
+
+
+def test_codes_that_only_case_separates_draw_a_warning():
+    with pytest.warns(UserWarning, match=r"'genotype' holds \['AA', 'Aa', 'aa'\]"):
+        TableEncoding.learn({"genotype": ["AA", "Aa", "aa", "untyped"]})
+
+
+def test_a_few_readings_above_a_limit_of_detection_are_no_category():
+    with pytest.raises(DataError, match="'troponin' holds '<5'"):
+        TableEncoding.learn({"troponin": ["<5"] * 111 + [str(6 + 37 * i) for i in range(9)]})
+
+
+def test_levels_keep_their_order_and_their_spelling():
+    order = ["Mild", "Moderate", "HIV", "Absent"]
+    table = pd.DataFrame({"stage": pd.Categorical(order[::-1], order, ordered=True)})
+    encoding = TableEncoding.from_dict(json.loads(json.dumps(TableEncoding.learn(table).to_dict())))
+    assert encoding.columns[0].level_names == tuple(order)
+    np.testing.assert_array_equal(encoding.encode(table)["x_category"][:, 0], [3, 2, 1, 0])
+    assert TableEncoding.learn(encoding.clean(table)).columns == encoding.columns

@@ -73,3 +73,9 @@ def test_a_series_is_matched_to_the_rows_by_index():
 def test_a_stray_full_stop_is_pointed_out():
     with pytest.warns(DataWarning, match=r"'male\.' and 'male' both occur in the labels"):
         encode_labels(["male", "female", "male."])
+
+
+def test_spacing_and_unicode_form_make_no_new_class():
+    classes, codes = encode_labels(["café", "cafe\u0301", " café ", "tea", "café"])
+    assert classes.tolist() == ["café", "tea"]
+    assert codes.tolist() == [0, 0, 0, 1, 0]

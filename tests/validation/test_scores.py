@@ -2,9 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from scipy import stats
 from scipy.optimize import brentq, minimize
 from scipy.special import expit, log_softmax, logit, softmax
-from sklearn.metrics import brier_score_loss, log_loss, roc_auc_score
+from sklearn.metrics import brier_score_loss, confusion_matrix, log_loss, roc_auc_score
 
 import pymc_discpost as dp
 
@@ -165,3 +166,54 @@ def test_the_report_does_not_depend_on_the_order_of_the_rows():
 def test_degenerate_predictions(risk, y, auc, slope):
     found = dp.report(np.c_[1 - np.array(risk), risk], y, resamples=20)["value"]
     np.testing.assert_allclose(found[["auc", "calibration_slope"]], [auc, slope], atol=1e-9)
+
+
+def test_weights_and_scikit_learns_columns(rng):
+    risk, weights = rng.random(60), rng.gamma(2, size=60)
+    labels = pd.Series(np.where(rng.random(60) < risk, "dead", "alive"), rng.permutation(60))
+    given = pd.Series(weights, labels.index).sort_index()
+    found = dp.report(np.c_[1 - risk, risk], labels, weights=given, resamples=5)["value"]
+    peers = [f(labels, risk, sample_weight=weights) for f in (roc_auc_score, log_loss)]
+    np.testing.assert_allclose(found[["auc", "log_loss"]], peers)
+    perplexity = dp.perplexity(np.c_[1 - risk, risk], (labels == "dead") + 1, weights=weights)
+    assert perplexity == pytest.approx(np.exp(peers[1]))
+    with pytest.raises(dp.DataError, match="classes_"):
+        dp.report(P, ["a", "b"] * 10)
+
+
+def test_a_weight_of_two_is_the_row_twice():
+    twice = np.repeat(range(20), np.arange(20) % 3)
+    weighted = dp.report(P, Y, weights=np.arange(20) % 3, resamples=1)["value"]
+    np.testing.assert_allclose(weighted, dp.report(P[twice], Y[twice], resamples=1)["value"], 1e-4)
+
+
+def test_thresholds(rng):
+    risk, weights = rng.random(200).round(1), rng.gamma(2, size=200)
+    labels = rng.random(200) < risk
+    table = dp.thresholds(np.c_[1 - risk, risk], labels, [0.7, 0.3], weights=weights, resamples=200)
+    for at, row in table.iterrows():
+        (tn, fp), (fn, tp) = confusion_matrix(labels, risk >= at, sample_weight=weights)
+        benefit = (tp - fp * at / (1 - at)) / weights.sum()
+        expected = [tp / (tp + fn), tn / (tn + fp), tp / (tp + fp), tn / (tn + fn), benefit]
+        np.testing.assert_allclose(row.iloc[::3], expected)
+        assert (row.iloc[1::3].values < expected).all() and (row.iloc[2::3].values > expected).all()
+    line = dp.plots.roc(np.c_[1 - risk, risk], labels, weights=weights).lines[0]
+    area = np.trapezoid(line.get_ydata(), line.get_xdata())
+    assert area == pytest.approx(roc_auc_score(labels, risk, sample_weight=weights))
+
+
+def test_draws_of_a_continuous_target(rng):
+    """The truth is twice as spread as the draws say."""
+    truth = pd.Series(rng.normal(0, 2, 2000)).add_prefix("row ")
+    cells = rng.normal(size=(1, 400, 2000))
+    draws = xr.DataArray(cells, {"row": truth.index}, ("chain", "draw", "row"))
+    found = dp.report(draws, truth[::-1], resamples=5)["value"]
+    crps = truth * (2 * stats.norm.cdf(truth) - 1) + 2 * stats.norm.pdf(truth) - np.pi**-0.5
+    covered = 2 * stats.norm.cdf(stats.norm.ppf([0.75, 0.95]) / 2) - 1
+    np.testing.assert_allclose(
+        found, [truth.std(), truth.abs().mean(), crps.mean(), *covered], atol=0.025
+    )
+    levels, below = dp.plots.calibration(draws, truth).lines[1].get_data()
+    np.testing.assert_allclose(
+        below[5:-5], stats.norm.cdf(stats.norm.ppf(levels[5:-5]) / 2), atol=0.03
+    )

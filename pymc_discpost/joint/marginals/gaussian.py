@@ -242,6 +242,11 @@ class Gaussian:
         prior = (1 - self._prior) * np.log(2 * np.pi) - self._prior * self.mode**2
         return prior.sum(axis=-1) / 2 - self._solution[1]
 
+    def moments(self, unknown: Unknown) -> tuple[TensorVariable, TensorVariable]:
+        """The mean and the standard deviation of each cell of one unknown."""
+        loadings = self.split(pt.moveaxis(self._root[0], -2, 0))[unknown.index]
+        return self.split(self.mode)[unknown.index], pt.sqrt((loadings**2).sum(axis=0))
+
     def draw(self, quantiles: TensorVariable) -> dict[Variable, Variable]:
         """A value of each unknown, from uniform numbers of the mode's shape."""
         return self.split(self.mode + times(self._root[0].mT, normal_scores(quantiles)))
