@@ -134,8 +134,10 @@ def diagnose(model: pm.Model, idata: Fit, *, target: str | None = None) -> Diagn
     """
     import arviz as az
 
-    rewrite, posterior = rewrite_of(model, target), posterior_of(idata)
-    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    rewrite = rewrite_of(model, target)
+    posterior = posterior_of(idata)
+    chains = posterior.sizes["chain"]
+    draws = posterior.sizes["draw"]
     if draws < 4:
         raise DataError(f"Convergence cannot be judged from {draws} draw(s) a chain.")
     with warnings.catch_warnings():  # The fit's own rule is judged below, once.

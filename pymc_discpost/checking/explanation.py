@@ -96,8 +96,10 @@ def explain(
 def _findings(rewrite: Rewrite) -> Iterator[Finding]:
     table = rewrite.table()
     joint = build_joint(rewrite.analysis, table, rewrite.integration)
-    row, removals = joint.analysis.row, joint.removals
-    target, how = row.target, f"classes {', '.join(map(str, joint.analysis.target.class_names))}"
+    row = joint.analysis.row
+    removals = joint.removals
+    target = row.target
+    how = f"classes {', '.join(map(str, joint.analysis.target.class_names))}"
     how = how if joint.analysis.target.classes else f"for p(x), {removals.pop(target.name)}"
     yield Finding("target", target.name, f"{target.distribution.name}, {len(table)} rows", how)
     for site in row.features:

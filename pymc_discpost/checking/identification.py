@@ -29,27 +29,29 @@ def identification(rewrite: Rewrite, posterior: xr.Dataset) -> tuple[pd.Series, 
     The share is NaN where the prior cannot be drawn from. A parameter that has moved by more than
     its prior's spread counts as 0, however wide it is.
     """
-    model, informed = rewrite.model, _informed(rewrite)
+    model = rewrite.model
+    informed = _informed(rewrite)
     sampled = [rv for rv in model.free_RVs if rv.name in posterior]
     draws = {rv.name: values_of(model, rv.name, posterior) for rv in sampled}
-    shares, priors = {}, {}
+    ratios = {}
+    priors = {}
     for rv in (rv for rv in sampled if rv.name not in rewrite.replaced):
         if rv.name not in informed:
-            shares[rv.name] = 1.0
+            ratios[rv.name] = 1.0
             continue
         graph = lowered(rv)
         try:
             prior = np.array([Interpreter(seed=seed)(graph) for seed in range(_PRIOR_DRAWS)])
         except NotImplementedError:
-            shares[rv.name] = np.nan
+            ratios[rv.name] = np.nan
             continue
-        shares[rv.name] = _share(prior, draws[rv.name])
-        if shares[rv.name] >= AT_PRIOR:
+        ratios[rv.name] = _spread_ratio(prior, draws[rv.name])
+        if ratios[rv.name] >= AT_PRIOR:
             priors[rv.name] = prior[:_SWAPS]
-    return pd.Series(shares, dtype=float, name="prior_share"), _pinned(rewrite, draws, priors)
+    return pd.Series(ratios, dtype=float, name="prior_share"), _pinned(rewrite, draws, priors)
 
 
-def _share(prior: np.ndarray, draws: np.ndarray) -> float:
+def _spread_ratio(prior: np.ndarray, draws: np.ndarray) -> float:
     (before, wide), (after, narrow) = map(_centre_and_spread, (prior, draws))
     ratios = np.where(abs(after - before) > wide, 0.0, narrow / np.maximum(wide, 1e-300))
     return float(np.median(ratios[wide > 0])) if np.any(wide > 0) else np.nan
@@ -64,7 +66,8 @@ def _centre_and_spread(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _informed(rewrite: Rewrite) -> set[str]:
     """The parameters that the fitted likelihood reads, and those on which they depend."""
-    model, parameters = rewrite.model, rewrite.analysis.row.parameters
+    model = rewrite.model
+    parameters = rewrite.analysis.row.parameters
     joint = build_joint(rewrite.analysis, rewrite.table(), rewrite.integration)
     leaves = joint.inputs(margin=rewrite.weight > 0)
     read = [model[name] for name, placeholder in parameters.items() if placeholder in leaves]

@@ -36,7 +36,8 @@ def read_training(
     keep_unlabelled: bool,
 ) -> Training:
     """Learn the encoding, encode the rows that count, and warn of what looks wrong in them."""
-    checked, names = as_table(X), row_names(X)
+    checked = as_table(X)
+    names = row_names(X)
     is_sparse = scipy.sparse.issparse(checked)
     table = scipy.sparse.csr_matrix(checked) if is_sparse else as_frame(checked)
     rows = table.shape[0]
@@ -50,7 +51,9 @@ def read_training(
     if not keep_unlabelled:
         kept &= ~np.isnan(codes)
     if not kept.all():
-        table, codes, weights = table[kept], codes[kept], weights[kept]
+        table = table[kept]
+        codes = codes[kept]
+        weights = weights[kept]
         names = None if names is None else names[kept]
 
     design = Design.learn(family, options, table, kinds)
@@ -124,7 +127,8 @@ def _checked(weights: np.ndarray, name: str) -> np.ndarray:
 
 def _class_weights(class_weight: ClassWeight, labels: Labels, weights: np.ndarray) -> np.ndarray:
     """Each row's factor, which is 1 if it has no label."""
-    labelled, factors = ~np.isnan(labels.codes), np.ones(len(weights))
+    labelled = ~np.isnan(labels.codes)
+    factors = np.ones(len(weights))
     codes = labels.codes[labelled].astype(int)
     if class_weight == "balanced":
         totals = np.bincount(codes, weights[labelled])

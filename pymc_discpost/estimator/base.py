@@ -84,12 +84,12 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """The log probabilities under the draws."""
 
     @abstractmethod
-    def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
+    def _saved_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
         """The settings and groups that this class adds to a saved file."""
 
     @abstractmethod
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:
-        """The inverse of `_own_parts`."""
+        """The inverse of `_saved_parts`."""
 
     @property
     def _nuts(self) -> Nuts:
@@ -180,7 +180,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return the share of the labelled rows that are predicted right."""
         predicted = self.predict(X)
         labels = as_labels(X, y, len(predicted))
-        weights, kept = as_weights(X, sample_weight, len(labels)), is_labelled(labels)
+        weights = as_weights(X, sample_weight, len(labels))
+        kept = is_labelled(labels)
         if not kept.any():
             raise DataError("No row has a label, so there is nothing to score.")
         truth, guess = (list(map(label_key, x[kept].tolist())) for x in (labels, predicted))
@@ -264,7 +265,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         cells = self._cells(X, hide)
         scorer = self._scorer(self._training)
         found = []
-        pair, columns = class_pair(self.classes_.tolist(), between), self._columns
+        pair = class_pair(self.classes_.tolist(), between)
+        columns = self._columns
         for chunk in scorer.chunks(cells, copies=len(columns) + 2):
             parts = effects.parts(
                 scorer, self._training.design, chunk, scorer.log_probabilities(chunk), pair
@@ -288,7 +290,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         if X is None and not self._training.has_true_rows:
             raise DataError("This classifier was saved without its rows. Pass some as X.")
         cells = self._training.cells if X is None else self._cells(X)
-        design, scorer = self._training.design, self._scorer(self._training)
+        design = self._training.design
+        scorer = self._scorer(self._training)
         shifts = effects.shifts_on_swapping(scorer, design, cells, _ROWS_FOR_IMPORTANCE)
         table = pd.DataFrame(summarise(shifts, level), design.columns)
         return table.sort_values("mean", ascending=False)
@@ -339,8 +342,9 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             no `model_`.
         """
         check_is_fitted(self)
-        design, rows = self._training.design, self._training.to_saved(with_rows=training_rows)
-        settings, groups = self._own_parts()
+        design = self._training.design
+        rows = self._training.to_saved(with_rows=training_rows)
+        settings, groups = self._saved_parts()
         parameters = self.get_params() | settings.pop("parameters", {})
         if not isinstance(self.random_state, numbers.Integral):
             parameters["random_state"] = None
@@ -375,7 +379,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             If `family` is needed, or does not give the predictions that it gave when saved.
         """
         saved = SavedClassifier.read(path)
-        settings, name = saved.settings, saved.estimator
+        settings = saved.settings
+        name = saved.estimator
         if name != cls._saved_name():
             raise DataError(f"{path} holds a {name}. Open it with {name}.load.")
         if settings["family"] is None and family is None:
@@ -414,7 +419,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _keep(self, training: Training) -> None:
         names = training.design.names
         self._training = training
-        self.classes_, self.n_features_in_ = training.classes, len(names)
+        self.classes_ = training.classes
+        self.n_features_in_ = len(names)
         if all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
@@ -429,7 +435,8 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _cells(self, X: RawTable, hide: Columns = ()) -> Cells:
         check_is_fitted(self)
-        table, design = as_table(X), self._training.design
+        table = as_table(X)
+        design = self._training.design
         is_unnamed = isinstance(table, np.ndarray) or scipy.sparse.issparse(table)
         found: tuple = getattr(table, "shape", ())[1:]
         if is_unnamed and found not in ((), (self.n_features_in_,)):

@@ -143,7 +143,8 @@ class DiscriminativeClassifier(PosteriorClassifier):
         return resolve_family(self.family, self.family_options)
 
     def _sample(self, training: Training, rng: np.random.Generator) -> None:
-        weights, rows = self._candidate_weights(), training.in_standard_order()
+        weights = self._candidate_weights()
+        rows = training.in_standard_order()
         if not training.design.adapter.is_built_in:
             _check_classes(rows.model(weights[0]), training.classes)
         traces = [self._sample_one(rows, weight, rng) for weight in weights]
@@ -192,7 +193,7 @@ class DiscriminativeClassifier(PosteriorClassifier):
     def _scorer(self, training: Training) -> Scorer:
         return ModelScorer(training.design, training.model(self._generative_weight), self.idata_)
 
-    def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
+    def _saved_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
         design = self._training.design
         parameters: dict = {"family": design.family if design.adapter.is_built_in else None}
         if not isinstance(self.family, str):

@@ -26,7 +26,8 @@ def parts(
     first, second = pair
     shown = range(cells.shape[1]) if design.encoding else cells.any(axis=0).nonzero()[0].tolist()
     baseline, *alone = scorer.odds_alone(cells, shown, pair)
-    names, whole = design.columns, logs[first] - logs[second]
+    names = design.columns
+    whole = logs[first] - logs[second]
     found: dict[Name, np.ndarray] = {BASELINE: np.broadcast_to(baseline, whole.shape)}
     found |= {names[j]: odds - baseline for j, odds in zip(shown, alone, strict=True)}
     if (plain := scorer.without_inference(cells)) is not None:
@@ -46,7 +47,8 @@ def shifts_on_swapping(scorer: Scorer, design: Design, cells: Cells, most_rows: 
     cells = cells[np.random.default_rng(0).permutation(len(cells))[:most_rows]]
     totals = []
     for chunk, others in zip(*map(scorer.chunks, (cells, np.roll(cells, 1, 0))), strict=True):
-        before, shifts = np.exp(scorer.log_probabilities(chunk)), []
+        before = np.exp(scorer.log_probabilities(chunk))
+        shifts = []
         for is_swapped in np.eye(cells.shape[1], dtype=bool):
             # A gap keeps its place, so that only the values count.
             taken = is_swapped & ~np.isnan(chunk) & ~np.isnan(others)
@@ -71,13 +73,16 @@ def effect_curve(
     column = columns_of(design)[position]
     if column.levels:
         grid = usual = np.arange(float(len(column.levels)))
-        index, frequencies = pd.Index(column.level_names), column.shares
+        index = pd.Index(column.level_names)
+        frequencies = column.shares
     else:
         usual = np.array(profile.quantiles or column.centre + column.scale * np.array([-1, 0, 1]))
         grid = np.union1d(usual, np.linspace(usual[0], usual[-1], _CURVE_POINTS))
         if column.kind == "count":
-            usual, grid = usual.round().clip(0), np.unique(grid.round().clip(0))
-        index, frequencies = pd.Index(grid), None
+            usual = usual.round().clip(0)
+            grid = np.unique(grid.round().clip(0))
+        index = pd.Index(grid)
+        frequencies = None
     cells = np.full((len(grid), len(design.columns)), np.nan)
     cells[:, position] = grid
     _, logs = scorer.alone(cells, [position])
@@ -95,7 +100,8 @@ def linear_slopes(
     scorer: Scorer, design: Design, pair: tuple[int, int]
 ) -> dict[tuple[Name, str], np.ndarray]:
     """Draws of the log-odds' rise for each unit or level, once they are shown to be linear."""
-    columns, rng = columns_of(design), np.random.default_rng(0)
+    columns = columns_of(design)
+    rng = np.random.default_rng(0)
     is_category = np.array([bool(column.levels) for column in columns])
     origin = np.array([np.argmax(c.shares) if c.levels else c.centre for c in columns], float)
     steps = np.array([column.scale for column in columns])
@@ -107,7 +113,8 @@ def linear_slopes(
         for value in (range(len(column.levels)) if column.levels else [origin[j] + steps[j]])
         if value != origin[j]
     ]
-    moved, values = np.array([j for j, _ in moves]), np.array([value for _, value in moves])
+    moved = np.array([j for j, _ in moves])
+    values = np.array([value for _, value in moves])
     singles = np.where(moved[:, None] == np.arange(len(columns)), values[:, None], origin)
     levels = rng.integers([max(len(c.levels), 1) for c in columns], size=(8, len(columns)))
     offsets = rng.integers(-2, 4, levels.shape)
@@ -128,7 +135,8 @@ def linear_slopes(
         )
     slopes = {}
     for j, value, rise in zip(moved, values, rises.T, strict=True):
-        name, names = columns[j].name, columns[j].level_names
+        name = columns[j].name
+        names = columns[j].level_names
         change = f"{names[int(value)]} against {names[int(origin[j])]}" if names else "+1"
         slopes[name, change] = rise / steps[j]
     return slopes

@@ -36,7 +36,8 @@ class ModelScorer(Scorer):
         self, cells: np.ndarray, columns: Sequence[int], pair: tuple[int, int]
     ) -> list[np.ndarray]:
         """Where the columns are independent given the class, one pass gives them all."""
-        design, row = self._design, self._rewrite.analysis.row
+        design = self._design
+        row = self._rewrite.analysis.row
         are_independent = not row.latents and all(site.is_cellwise for site in row.features)
         if design.adapter.is_built_in and design.encoding and are_independent and len(cells):
             parts = log_odds_parts(self._request(cells), pair, keep_draws=True)

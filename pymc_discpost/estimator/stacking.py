@@ -23,10 +23,8 @@ def stacking_weights(fits: Sequence[tuple[pm.Model, Trace]]) -> np.ndarray:
         # A high k makes a proportion less precise, not the predictions wrong.
         warnings.filterwarnings("ignore", "Pareto k")
         scores = np.array([pointwise_elpd(loo(*fit)) for fit in fits])
-    likelihoods, proportions = (
-        np.exp(scores - scores.max(axis=0)),
-        np.full(len(fits), 1 / len(fits)),
-    )
+    likelihoods = np.exp(scores - scores.max(axis=0))
+    proportions = np.full(len(fits), 1 / len(fits))
     for _ in range(_ITERATIONS):  # Expectation-maximisation
         credit = proportions * (likelihoods / (proportions @ likelihoods)).sum(axis=1) + _PRIOR_ROWS
         proportions = credit / credit.sum()

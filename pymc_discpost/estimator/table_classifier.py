@@ -21,7 +21,8 @@ from pymc_discpost.fitting.nuts import divergences
 from pymc_discpost.tables.encoding import Gaps
 
 _ROWS_CHECKED = 200
-_MOST_ERROR, _MOST_DIVERGENT = 0.03, 0.1
+_MOST_ERROR = 0.03
+_MOST_DIVERGENT = 0.1
 
 
 class TableClassifier(PosteriorClassifier):
@@ -156,7 +157,7 @@ class TableClassifier(PosteriorClassifier):
             completes_gaps=self.complete_gaps,
         )
 
-    def _own_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
+    def _saved_parts(self) -> tuple[dict, dict[str, xr.Dataset]]:
         return {"sampling_error": self.sampling_error_}, self._terms.to_groups()
 
     def _restore(self, settings: Mapping, groups: Mapping[str, xr.Dataset]) -> None:

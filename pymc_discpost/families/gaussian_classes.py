@@ -42,7 +42,7 @@ def gaussian_classes(
         One full covariance, which gives linear boundaries; independent columns with each
         class's own variances; or a full covariance for each class.
     class_prior : float, default 1
-        The Dirichlet concentration of the class shares.
+        The Dirichlet concentration of the class probabilities.
     mean_scale : float, default 1
         The prior standard deviation of a class's mean, in training standard deviations.
     log_sigma_scale : float, default 0.5

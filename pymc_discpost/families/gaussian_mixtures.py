@@ -39,7 +39,7 @@ def gaussian_mixtures(
     components : int, default 2
         The number of Gaussians in each class.
     class_prior : float, default 1
-        The Dirichlet concentration of the class shares.
+        The Dirichlet concentration of the class probabilities.
     component_prior : float, default 2
         That of the components' shares within a class.
     mean_scale : float, default 1

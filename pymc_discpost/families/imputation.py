@@ -40,7 +40,8 @@ def impute_per_chain(model: pm.Model, idata: Trace, *, random_seed: Seed = None)
     """
     if "x" not in model.named_vars:
         raise ModelError('The model has no feature array "x". Pass the plain generative model.')
-    posterior, x = idata.posterior, model["x"]
+    posterior = idata.posterior
+    x = model["x"]
     if x in model.observed_RVs:
         return np.repeat(model.rvs_to_values[x].eval()[None], posterior.sizes["chain"], axis=0)
     if "x_unobserved" not in model.named_vars:
@@ -66,7 +67,8 @@ def impute_per_chain(model: pm.Model, idata: Trace, *, random_seed: Seed = None)
 def _require_independent_gaps(
     model: pm.Model, parameters: list[TensorVariable], posterior: xr.Dataset
 ) -> None:
-    gaps, present = model["x_unobserved"], model["x_observed"]
+    gaps = model["x_unobserved"]
+    present = model["x_observed"]
     # PyMC splits a variable in two only where the parts are independent.
     if gaps.owner is present.owner:
         raise ModelError(f'The cells of a row of "x" depend on each other. {_SAMPLE_THE_GAPS}')

@@ -55,7 +55,8 @@ def linear_gaussian(
     require_positive(
         mean_scale=mean_scale, slope_scale=slope_scale, log_sigma_scale=log_sigma_scale
     )
-    matrix, given = read_measurements(features), in_order_of(features, target, "target")
+    matrix = read_measurements(features)
+    given = in_order_of(features, target, "target")
     if np.shape(given) != (len(matrix.values),):
         raise DataError(
             f"There are {len(matrix.values)} rows of features, but the target has shape "
@@ -63,7 +64,8 @@ def linear_gaussian(
         )
     cells = np.ma.asarray(given, dtype=object).filled(np.nan)
     values = read_matrix(pd.DataFrame({"target": cells}), "For classes, use naive_bayes.")
-    (centre, scale), ([middle], [width]) = standardisation(matrix), standardisation(values)
+    (centre, scale) = standardisation(matrix)
+    ([middle], [width]) = standardisation(values)
 
     coords = {"row": row_coord(features, len(cells)), "feature": matrix.names}
     with pm.Model(coords=coords) as model:

@@ -36,7 +36,7 @@ def mixture_of_ldas(
     word_prior : float, default 2
         The Dirichlet concentration of a topic's word probabilities.
     class_prior : float, default 50
-        That of the class shares.
+        That of the class probabilities.
     topic_prior : float, default 1
         That of each row of "alpha".
 

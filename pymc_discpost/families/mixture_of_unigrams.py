@@ -30,7 +30,7 @@ def mixture_of_unigrams(
     word_prior : float, default 1
         The Dirichlet concentration of a topic's word probabilities. The paper's is 25.
     class_prior : float, default 1
-        That of the class shares.
+        That of the class probabilities.
     topics_per_class : int, default 1
         With one, this is multinomial naive Bayes. With more, the rewrite sums over "z", each
         document's topic.

@@ -48,7 +48,7 @@ def naive_bayes(
         With "auto", whether a cell is missing is evidence too, in each column that has gaps. Pass
         the same to :meth:`TableEncoding.learn`.
     class_prior : float, default 1
-        The Dirichlet concentration of the class shares.
+        The Dirichlet concentration of the class probabilities.
     effect_scale : float, default 1
         The scale of the HalfNormal prior on "tau".
     per_feature_scale : bool, default False
@@ -82,7 +82,8 @@ def naive_bayes(
         level_scale=level_scale,
     )
     encoding = TableEncoding.learn(features, kinds=kinds, gaps=gaps)
-    blocks, data = encoding.blocks, encoding.encode(features)
+    blocks = encoding.blocks
+    data = encoding.encode(features)
     coords, codes = read_labels(features, labels, len(next(iter(data.values()))))
     for block, columns in blocks.items():
         coords[COLUMN_DIMS[block]] = [str(column.name) for column in columns]

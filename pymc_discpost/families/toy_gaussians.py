@@ -45,7 +45,8 @@ def toy_gaussians(
     require_positive(prior_scale=prior_scale)
     matrix = read_measurements(features)
     coords, codes = read_labels(features, labels, len(matrix.values))
-    classes, dims = len(coords["class"]), ("class", "feature")
+    classes = len(coords["class"])
+    dims = ("class", "feature")
 
     with pm.Model(coords=coords | {"feature": matrix.names}) as model:
         # As data, so that a grid of k shares one compiled graph.

@@ -100,7 +100,8 @@ def risk_over_visits(
     names = rewrite.analysis.target.require_classes("risk_over_visits").class_names
     column, _ = class_pair(names, None if event is None else (event, event))
     everyone = read_request(rewrite, idata, data, options)
-    request, row = everyone.take(slice(_MOST_CURVES)), everyone.analysis.row
+    request = everyone.take(slice(_MOST_CURVES))
+    row = everyone.analysis.row
     clocks = {x.name: x for x in row.covariates if x.observations is not None}
     if (found := full_name(time, clocks)) is None:
         raise DataError(

@@ -102,7 +102,8 @@ def roc(
     for name, outcomes in named.items():
         risks = Risks.of(outcomes, event)
         found = risks.measures(np.append(np.unique(risks.risks), 2.0), outcomes.weights)
-        alarms, hits = 1 - found["specificity"][::-1], found["sensitivity"][::-1]
+        alarms = 1 - found["specificity"][::-1]
+        hits = found["sensitivity"][::-1]
         ax.plot(alarms, hits, label=f"{name} (AUC {np.trapezoid(hits, alarms):.2f})")
     ax.plot([0, 1], [0, 1], color="grey", linestyle=":", linewidth=1)
     ax.set(xlabel="1 − specificity", ylabel="sensitivity", aspect="equal")

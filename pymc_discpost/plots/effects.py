@@ -57,9 +57,11 @@ def _draw_levels(ax: Axes, effect: pd.DataFrame) -> None:
         sizes = effect.xs("mean", axis=1, level=1).abs().max(axis=1)
         ax.set_xlabel(f"{ax.get_xlabel()}: the {_MOST_LEVELS_SHOWN} largest of {len(effect)}")
         effect = effect.loc[sizes.nlargest(_MOST_LEVELS_SHOWN).index]
-    names, places = effect.columns.unique(0), np.arange(len(effect))
+    names = effect.columns.unique(0)
+    places = np.arange(len(effect))
     for i, name in enumerate(names):
-        table, shifted = effect[name], places + 0.6 * ((i + 0.5) / len(names) - 0.5)
+        table = effect[name]
+        shifted = places + 0.6 * ((i + 0.5) / len(names) - 0.5)
         [dots] = ax.plot(shifted, table["mean"], "o", markersize=4, label=literal(name))
         ax.vlines(shifted, table["lower"], table["upper"], color=dots.get_color())
     is_crowded = sum(map(len, effect.index)) > 24

@@ -95,10 +95,12 @@ def decision_boundary(
     """
     from matplotlib.colors import to_rgb
 
-    ax, xy = axes_or_new(ax), np.asarray(points, dtype=float)
+    ax = axes_or_new(ax)
+    xy = np.asarray(points, dtype=float)
     if xy.ndim != 2 or xy.shape[1] != 2:
         raise DataError(f"points has shape {xy.shape}; pass two columns.")
-    low, high = np.nanmin(xy, axis=0), np.nanmax(xy, axis=0)
+    low = np.nanmin(xy, axis=0)
+    high = np.nanmax(xy, axis=0)
     x, y = np.linspace(low - (high - low) / 10, high + (high - low) / 10, resolution).T
     grid = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
     data = {_only_input(model, target): grid} if to_data is None else to_data(grid)
@@ -129,7 +131,8 @@ def decision_boundary(
         if isinstance(points, pd.DataFrame) and points.index.nlevels == 1:
             uniform = uniform.assign_attrs(named_rows=1).assign_coords(row=points.index.to_numpy())
         outcomes = read_outcomes(uniform, labels)
-        known, codes = xy[outcomes.rows], outcomes.codes
+        known = xy[outcomes.rows]
+        codes = outcomes.codes
         for k, name in enumerate(classes):
             ax.scatter(
                 *known[codes == k].T, color=colours[k], edgecolor="white", label=literal(name)

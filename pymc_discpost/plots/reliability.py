@@ -107,7 +107,8 @@ def _binned_curve(
 
     cells = pd.DataFrame({"count": counts, "risk": counts * risks, "hits": counts * occurred})
     totals = cells.groupby(np.minimum(risks * bins // 1, bins - 1)).sum()
-    count, hits = totals["count"], totals["hits"]
+    count = totals["count"]
+    hits = totals["hits"]
     low, high = stats.beta.interval(_LEVEL, hits + 0.5, count - hits + 0.5)
     bars = np.maximum([hits / count - low, high - hits / count], 0)
     ax.errorbar(totals["risk"] / count, hits / count, bars, marker="o", elinewidth=0.8, label=name)

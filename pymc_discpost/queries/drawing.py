@@ -20,7 +20,9 @@ def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> li
 
     Labels count where the rows have them, and a feature's seen cells are kept.
     """
-    analysis, table, draws = request.analysis, request.table, request.draws
+    analysis = request.analysis
+    table = request.table
+    draws = request.draws
     results = [
         request.zeros(len(draws), len(table.holder(x)), *x.value.type.shape, dtype=x.value.dtype)
         for x in arrays
@@ -47,7 +49,8 @@ def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> li
     sampler = build_sampler(analysis, table, request.rule, lambda row: [*wanted(row)])
     rng = np.random.default_rng(seed)
     for block in in_blocks(sampler, draws, rng=rng):
-        outputs, group = iter(block.outputs), block.part.group
+        outputs = iter(block.outputs)
+        group = block.part.group
         refuse_impossible(table, block.rows, next(outputs))
         for array, result in zip(arrays, results, strict=True):
             values = next(outputs)

@@ -58,7 +58,9 @@ def impute(
     """
     rewrite = rewrite_of(model, target)
     request = read_request(rewrite, idata, data, options, with_labels=True, of_features=True)
-    table, draws, features = request.table, request.draws, request.analysis.row.features
+    table = request.table
+    draws = request.draws
+    features = request.analysis.row.features
     values = drawn_values(request, features, random_seed)
     arrays = [
         like_array(x, site, table, draws=draws) for x, site in zip(values, features, strict=True)

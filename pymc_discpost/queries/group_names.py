@@ -17,7 +17,7 @@ from pymc_discpost.types import Values
 
 
 def with_group_codes(
-    rewrite: Rewrite, data: Mapping[str, Values], new_groups: bool
+    rewrite: Rewrite, data: Mapping[str, Values], *, new_groups: bool
 ) -> tuple[dict[str, Values], dict[str, pd.Index]]:
     """The data with codes in place of names; and for each dim so named, the name of every code.
 
@@ -50,7 +50,8 @@ def _is_text(cells: np.ndarray) -> bool:
 
 def _dims_looked_up(rewrite: Rewrite) -> dict[str, str]:
     """For each pm.Data that is itself an index, the dim of the entries that it picks."""
-    row, model = rewrite.analysis.row, rewrite.model
+    row = rewrite.analysis.row
+    model = rewrite.model
     columns = {column.value: column.name for column in row.covariates}
     named: dict[Variable, str | None] = {x: name for name, x in row.parameters.items()}
     named |= {x: container.name for x, container in row.containers.items()}

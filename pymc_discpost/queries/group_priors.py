@@ -110,7 +110,8 @@ class GroupPriors:
                 codes = np.arange(base.type.shape[axis], last + 1)[None]
                 subject = f'The prior of "{prior.value.name}"'
                 for source, along in sources_along(base, axis, subject) if codes.size else ():
-                    old, new = prior.fitted[source][:, None], self.copies(source.name, along, codes)
+                    old = prior.fitted[source][:, None]
+                    new = self.copies(source.name, along, codes)
                     new = np.broadcast_to(new, old.shape[:1] + new.shape[1:])
                     longer[source] = np.concatenate([old, new], axis=along + 2)
         return longer
@@ -151,7 +152,8 @@ class _Prior:
 def _read_prior(
     rewrite: Rewrite, name: str, axis: int, fitted: Callable[[Variable], np.ndarray]
 ) -> _Prior:
-    model, subject = rewrite.model, f'"{name}"'
+    model = rewrite.model
+    subject = f'"{name}"'
     if (rv := current_variable(model, name)) not in model.free_RVs:
         raise no_prior(subject, "has been fixed, and so has no prior")
     named = {*model.basic_RVs, *model.data_vars}

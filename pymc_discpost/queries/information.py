@@ -22,8 +22,10 @@ from pymc_discpost.types import Fit, RowData
 
 _DRAWS = 200
 # A grid of outcomes spans a few simulated ones. Where it fails, many are summarised by quantiles.
-_GRID_SAMPLES, _GRID_POINTS = 2000, 65
-_MANY_SAMPLES, _QUANTILES = 20_000, 512
+_GRID_SAMPLES = 2000
+_GRID_POINTS = 65
+_MANY_SAMPLES = 20_000
+_QUANTILES = 512
 # How far a grid may miss a class's probability, or the value on every other point of it.
 _TOLERANCE = 4e-3
 _CELLS_AT_ONCE = 5_000_000
@@ -107,7 +109,8 @@ def _information(
     request: Request, known: np.ndarray, samples: int, outcomes_of: _OutcomeRule
 ) -> np.ndarray:
     """The values of shape (rows, columns), for those not yet `known`; NaN where the rule fails."""
-    features, result = request.analysis.row.features, known.copy()
+    features = request.analysis.row.features
+    result = known.copy()
     many = replace(request, draws=request.draws.repeated(max(samples // len(request.draws), 1)))
     margins = request.log_margin()
     now = mean_probabilities(request)
@@ -191,7 +194,9 @@ def _mutual_information(masses: np.ndarray) -> float:
 
 def _grid(samples: np.ndarray, support: range | None) -> _Outcomes:
     """Every value of a small count; for any other cell, points that thin out in the tails."""
-    low, high, is_whole = samples.min(), samples.max(), samples.dtype.kind != "f"
+    low = samples.min()
+    high = samples.max()
+    is_whole = samples.dtype.kind != "f"
     if is_whole and (len(support) if support else high - low + 1) <= _GRID_POINTS:
         values = np.array(support or range(low, high + 1))
         return _Outcomes(values, np.ones(len(values)))

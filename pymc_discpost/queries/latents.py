@@ -96,7 +96,9 @@ def infer(
 
 def _state_probabilities(request: Request, site: Site, states: range) -> np.ndarray:
     """Each row is repeated for each cell of the latent, with a factor that fixes that cell."""
-    analysis, table, draws = request.analysis, request.table, request.draws
+    analysis = request.analysis
+    table = request.table
+    draws = request.draws
     shape = site.value.type.shape
     entries, cells = np.divmod(np.arange(len(table.holder(site)) * prod(shape)), prod(shape))
     probabilities = request.zeros(len(entries), len(states))

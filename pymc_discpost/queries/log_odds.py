@@ -97,7 +97,8 @@ def log_odds_parts(
     request: Request, pair: tuple[int, int], *, keep_draws: bool = False
 ) -> dict[str, np.ndarray]:
     """Arrays of shape (draws, rows) that add up to the log-odds; one draw unless `keep_draws`."""
-    row, odds = request.analysis.row, _LogOdds(request, pair, keep_draws)
+    row = request.analysis.row
+    odds = _LogOdds(request, pair, keep_draws)
     groups = _dependent_groups(row)
     is_lone = {
         group: len(_measured(row, group)) == 1 and row.target.name not in group for group in groups
@@ -179,7 +180,8 @@ class _LogOdds:
 
     def without(self, units: Sequence[_Unit]) -> np.ndarray:
         """With these units hidden, of shape (draws, rows)."""
-        analysis, row = self.request.analysis, self.request.analysis.row
+        analysis = self.request.analysis
+        row = self.request.analysis.row
         masks = {site.name: np.zeros(site.value.type.shape, bool) for site in row.features}
         dropped = {name for unit in units for name in unit.variables}
         for unit in units:
@@ -196,7 +198,8 @@ class _LogOdds:
 
     def of_factors(self, groups: Sequence[frozenset[str]]) -> dict[frozenset[str], np.ndarray]:
         """The terms of lone features in one pass: (draws, rows, columns, or 1 if they are tied)."""
-        request, layouts = self.request, {}
+        request = self.request
+        layouts = {}
         if not groups:
             return {}
 
@@ -207,7 +210,8 @@ class _LogOdds:
             both = constant(np.reshape(self.pair, (2, *[1] * index.ndim)))
             factors = builder.reduce(density.terms, density.unknowns, [density.label]).factors
             owned = [(group, x) for group in groups for x in factors if x.names & group]
-            layouts[id(builder)], outputs = [group for group, _ in owned], []
+            layouts[id(builder)] = [group for group, _ in owned]
+            outputs = []
             for group, factor in owned:
                 term = batch(factor.term, {index: both})
                 by_class = broadcast_to(term, (2, *factor.term.type.shape))
@@ -232,7 +236,8 @@ class _LogOdds:
         return totals
 
     def _of(self, request: Request) -> np.ndarray:
-        total, (first, second) = self._zeros(), self.pair
+        total = self._zeros()
+        (first, second) = self.pair
         for block in request.blocks():
             odds = block.log_conditional[first] - block.log_conditional[second]
             self._add(total, block.draws, block.rows, odds)

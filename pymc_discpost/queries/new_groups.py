@@ -42,14 +42,17 @@ def split_group_data(
 
     `names` are those of all the groups along some dims.
     """
-    row, model = rewrite.analysis.row, rewrite.model
+    row = rewrite.analysis.row
+    model = rewrite.model
     per_row = {column.name for column in row.data_columns.values()}
     containers = {x.name: x for x in model.data_vars if x.name not in per_row}
-    of_rows, of_groups = dict(data), {}
+    of_rows = dict(data)
+    of_groups = {}
     for key in data:
         if (name := full_name(key, containers)) is None:
             continue
-        old, given = current_value(containers[name]), labelled(data[key])
+        old = current_value(containers[name])
+        given = labelled(data[key])
         if given.cells.ndim != old.ndim or given.cells.size <= old.size:
             continue
         axes = [
@@ -119,7 +122,8 @@ class _NewGroups:
         if len(axes) > 1:
             raise no_prior("An array of effects", "has new groups along two of its axes")
         [axis] = axes
-        size, codes = base.type.shape[axis], as_copies(new[axis], base.type.shape[axis])
+        size = base.type.shape[axis]
+        codes = as_copies(new[axis], base.type.shape[axis])
         sources = sources_along(base, axis, "An array of effects")
         copies = batch(base, {x: self._copies(x, along, codes) for x, along in sources})
         # A new group's entry may itself look up a new group, as a school does its district.
@@ -131,7 +135,8 @@ class _NewGroups:
         return [node.op(longer, *indices)]
 
     def _new_codes(self, index: TensorVariable, size: int) -> np.ndarray:
-        leaves, settings = free_inputs([index]), {**self.table.settings, **self.settings}
+        leaves = free_inputs([index])
+        settings = {**self.table.settings, **self.settings}
         columns = [column for column in self.row.covariates if column.value in leaves]
         picks = None
         if columns:
@@ -142,7 +147,8 @@ class _NewGroups:
         return np.zeros(0, int) if picks is None else np.unique(picks[picks >= size])
 
     def _copies(self, source: Variable, axis: int, codes: np.ndarray) -> TensorVariable:
-        stack, name = stack_of(source, len(codes)), str(source.name)
+        stack = stack_of(source, len(codes))
+        name = str(source.name)
         if source in self.table.settings:
             self.settings[stack] = self.priors.copies(name, axis, codes)[0].astype(source.dtype)
         elif source in self.row.parameters.values():

@@ -30,7 +30,8 @@ _MOST_STEPS = 5000
 
 def at_prevalence(request: Request, rewrite: Rewrite, prevalence: Prevalence) -> Request:
     """The request in which each class is weighted by its new probability over its old one."""
-    target, row = request.target.require_classes("prevalence="), request.analysis.row
+    target = request.target.require_classes("prevalence=")
+    row = request.analysis.row
     before = _in_training(request, rewrite, target)
     if isinstance(prevalence, str) and prevalence == "estimate":
         after = _estimated(request, before)
@@ -59,7 +60,8 @@ def _in_training(request: Request, rewrite: Rewrite, target: Classes) -> np.ndar
     They are the model's own only in a standard fit. In any other, that parameter is merely part of
     an intercept, and so they are the frequencies of the labels.
     """
-    table, totals = rewrite.table(), np.zeros((request.target.n_columns, len(request.draws)))
+    table = rewrite.table()
+    totals = np.zeros((request.target.n_columns, len(request.draws)))
     weights = np.ones(len(table)) if table.weights is None else table.weights
     if rewrite.weight == 1 and rewrite.tie is None:
         analysis = replace(request.analysis, row=_before_features(rewrite.analysis.row))

@@ -165,12 +165,16 @@ def read_request(
     if unknown := options.keys() - Options.__annotations__.keys():
         raise TypeError(f"There is no option {unknown.pop()}=; use {[*Options.__annotations__]}.")
     stored_as = _draws_of_features(rewrite) if of_features else str
-    posterior, new_groups = posterior_of(fit), options.get("new_groups", False)
-    analysis, draws = rewrite.analysis, rewrite.draws(posterior, stored_as)
+    posterior = posterior_of(fit)
+    new_groups = options.get("new_groups", False)
+    analysis = rewrite.analysis
+    draws = rewrite.draws(posterior, stored_as)
     if data is None:
         table = rewrite.table()
     else:
-        data, names = with_group_codes(rewrite, by_variable(analysis.row, data), new_groups)
+        data, names = with_group_codes(
+            rewrite, by_variable(analysis.row, data), new_groups=new_groups
+        )
         data, of_groups = split_group_data(rewrite, data, names) if new_groups else (data, {})
         table = rewrite.new_table(data, with_labels=with_labels)
         if new_groups:
@@ -211,7 +215,8 @@ def _draws_of_features(rewrite: Rewrite) -> Callable[[str], str]:
 
 
 def _integration(of_fit: Integration, options: Options) -> Integration:
-    method, order = options.get("integration"), options.get("order")
+    method = options.get("integration")
+    order = options.get("order")
     if method is None and order is None:
         return of_fit
     return Integration(method or of_fit.method, of_fit.order if order is None else order)

@@ -34,7 +34,8 @@ class RowTerms:
 def row_terms(request: Request, *, margin: bool = False) -> RowTerms:
     """Evaluate L for rows that hold their labels."""
     shape = (len(request.draws), len(request.table))
-    columns, margins = request.zeros(request.target.n_columns, *shape), request.zeros(*shape)
+    columns = request.zeros(request.target.n_columns, *shape)
+    margins = request.zeros(*shape)
     for block in request.blocks(margin=margin):
         columns[:, block.draws, block.rows] = block.log_conditional
         if margin:

@@ -19,7 +19,8 @@ def span_probabilities(request: Request, cuts: ArrayLike, *, keep_draws: bool) -
     """With dims (row, span), after those of the draws if they are kept."""
     edges = np.concatenate([[-np.inf], _read_cuts(cuts), [np.inf]])
     request, target = request.without_labels(), request.target
-    n_rows, n_spans = len(request.table), len(edges) - 1
+    n_rows = len(request.table)
+    n_spans = len(edges) - 1
     lower = np.floor(edges[:-1]) + 1 if request.analysis.row.target.is_discrete else edges[:-1]
     within = np.tile(target.read_bounds(lower, edges[1:]), (n_rows, 1))
     each = request.table.take(np.arange(n_rows).repeat(n_spans))

@@ -50,7 +50,9 @@ def predict(
     5.0
     """
     request = read_request(rewrite_of(model, target), idata, data, options).without_labels()
-    table, draws, site = request.table, request.draws, request.analysis.row.target
+    table = request.table
+    draws = request.draws
+    site = request.analysis.row.target
     [values] = drawn_values(request, [site], random_seed)
     return by_row(values.reshape(len(draws), len(table)), site.name, table, draws=draws)
 
@@ -91,8 +93,11 @@ def log_predictive(
     -0.919
     """
     request = read_request(rewrite_of(model, target), idata, data, options, averaged=True)
-    table, site = request.table, request.analysis.row.target
-    labels = for_each_row("values", request.target.numbered(values), table.index, table.is_named)
+    table = request.table
+    site = request.analysis.row.target
+    labels = for_each_row(
+        "values", request.target.numbered(values), table.index, is_named=table.is_named
+    )
     check_cells(site, labels, is_label=True)
     known = np.flatnonzero(~np.isnan(labels))
     cells = labels[known].reshape(-1, *site.value.type.shape)

@@ -33,7 +33,7 @@ def assemble(source: pm.Model, rewrite: Rewrite, rows: Table | None = None) -> p
     in_prior = set(ancestors([*kept, *source.dim_lengths.values()]))
     dtypes = {
         container.whole: roomy_dtype(
-            row, placeholder, container.whole.dtype, container.whole in in_prior
+            row, placeholder, container.whole.dtype, is_in_prior=container.whole in in_prior
         )
         for placeholder, container in row.containers.items()
         if isinstance(container.whole, SharedVariable)
@@ -83,7 +83,8 @@ class RewrittenModel(pm.Model):
         except DataError:
             return  # Other containers may be about to follow. Until they do, the graph refuses.
         self._name_axes_of_labels(rewrite.analysis.row, table)
-        analysis, target = rewrite.analysis, rewrite.analysis.row.target.value
+        analysis = rewrite.analysis
+        target = rewrite.analysis.row.target.value
         is_alike = (target in table.gaps) == (target in analysis.table.gaps)
         is_alike &= analysis.for_table(table) is analysis
         if not (rewrite.is_live and is_alike and can_be_live(analysis, table)):
@@ -102,7 +103,8 @@ class RewrittenModel(pm.Model):
 
     def copy(self) -> "RewrittenModel":
         model = super().copy()
-        model.__class__, model.name = type(self), self.name
+        model.__class__ = type(self)
+        model.name = self.name
         return model
 
 

@@ -76,13 +76,14 @@ def _end(
             raise DataError(f"within holds the tensor {end}. Pass arrays, or the model's pm.Data.")
         return name
     values = target.numbered(end if np.ndim(end) else [end] * len(table))
-    numbers = for_each_row("within", values, table.index, table.is_named)
+    numbers = for_each_row("within", values, table.index, is_named=table.is_named)
     return numbers if np.ndim(end) else numbers[:1]
 
 
 def with_bounds(model: pm.Model, analysis: Analysis, table: Table, bounds: Bounds) -> Table:
     """The table with its `within`; stale if the bounds are not of these rows."""
-    target, labels = analysis.for_table(table).target, analysis.labels(table)
+    target = analysis.for_table(table).target
+    labels = analysis.labels(table)
     ends = [np.ravel(current_value(model[x]) if isinstance(x, str) else x) for x in bounds.ends]
     is_unlabelled = np.isnan(labels)
     if bounds.possible is not None:

@@ -13,7 +13,7 @@ def log_conditional(
 ) -> TensorVariable:
     """log p(c | x) for classes numbered from `first`. The label `first - 1` means unlabelled."""
     position = labels - first
-    is_own = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
+    is_label = pt.eq(pt.shape_padright(position), pt.arange(log_joint.type.shape[-1]))
     # Each step is written so that it fuses with its neighbours, since every loop is compiled apart.
     top = no_gradient(pt.maximum(log_joint, np.finfo(log_joint.dtype).min).max(axis=-1))
     total = pt.exp(log_joint - top[..., None]).sum(axis=-1)
@@ -21,7 +21,7 @@ def log_conditional(
     margin = top + pt.log(total + pt.eq(total, 0))
     is_class = (position >= 0) & (position < log_joint.type.shape[-1])
     otherwise = pt.switch(pt.eq(position, -1), 0.0, np.inf)
-    return pt.switch(is_own, log_joint, 0.0).sum(axis=-1) - pt.switch(is_class, margin, otherwise)
+    return pt.switch(is_label, log_joint, 0.0).sum(axis=-1) - pt.switch(is_class, margin, otherwise)
 
 
 def log_mass(

@@ -40,7 +40,7 @@ def gappy_copy(container: SharedVariable, dtype: str) -> GappyData:
     """The container's name and value, in another of this type."""
     kind = container.type.clone(dtype=dtype)
     result = GappyData(
-        kind, np.zeros([n or 0 for n in kind.shape], dtype), False, name=container.name
+        kind, np.zeros([n or 0 for n in kind.shape], dtype), strict=False, name=container.name
     )
     result.set_value(container.get_value())
     result.tag = copy(container.tag)
@@ -48,19 +48,19 @@ def gappy_copy(container: SharedVariable, dtype: str) -> GappyData:
 
 
 def roomy_dtype(
-    row: RowModel, placeholder: TensorSharedVariable, dtype: str, is_in_prior: bool
+    row: RowModel, placeholder: TensorSharedVariable, dtype: str, *, is_in_prior: bool
 ) -> str:
     """The widest type that a container of integers can have, given how the model reads it."""
     if dtype.startswith("float"):
         return dtype
     column = row.data_columns.get(placeholder)
-    own = {placeholder, column and column.value}
+    placeholders = {placeholder, column and column.value}
     counts = [x.observed for x in row.sites if x.is_discrete and hasattr(x.observed, "owner")]
     graphs = [*counts, *(x.graph for x in row.assertions), *(x.owner for x in row.observations)]
     if dtype == "bool":
-        return dtype if is_in_prior or own & row.inputs else "int64"
+        return dtype if is_in_prior or placeholders & row.inputs else "int64"
     is_read = bool(
-        own
+        placeholders
         & (
             row.inputs
             | set(free_inputs(x.observed for x in row.sites if hasattr(x.observed, "owner")))
@@ -68,6 +68,6 @@ def roomy_dtype(
     )
     return (
         "float64"
-        if is_read and not is_in_prior and own.isdisjoint(free_inputs(graphs))
+        if is_read and not is_in_prior and placeholders.isdisjoint(free_inputs(graphs))
         else "int64"
     )

@@ -22,7 +22,8 @@ class _LoweredTransform(Transform):
     """A transform of `pymc.dims` in ordinary ops, which PyMC can differentiate in a Potential."""
 
     def __init__(self, transform: Transform) -> None:
-        self._transform, self.name = transform, transform.name
+        self._transform = transform
+        self.name = transform.name
 
     def forward(self, value: Variable, *inputs: Variable) -> Variable:
         return self._transform.forward(value, *inputs)
@@ -46,7 +47,9 @@ class Copier:
     def __init__(
         self, source: pm.Model, dropped: Collection[str], dtypes: Mapping[Variable, str]
     ) -> None:
-        self.source, self._dropped, self._dtypes = source, dropped, dtypes
+        self.source = source
+        self._dropped = dropped
+        self._dtypes = dtypes
         self._copies: dict[Variable, Variable] = {}
         free = set(source.free_RVs)
         # One that no parameter affects has a constant density, as a parameter has after pm.observe.
@@ -75,7 +78,8 @@ class Copier:
 
         The containers that are `hidden` get no name there.
         """
-        source, dims = self.source, self.source.named_vars_to_dims
+        source = self.source
+        dims = self.source.named_vars_to_dims
 
         def kept(variables: Iterable[Variable]) -> list[Variable]:
             return [x for x in variables if x.name not in self._dropped]
@@ -98,7 +102,8 @@ class Copier:
                 self._copies[rv] = like(rv, pytensor.shared(value, rv.name, shape=value.shape))
                 model.register_data_var(named(rv), dims=dims.get(rv.name))
         for rv in kept(source.free_RVs):
-            initval, transform = source.rvs_to_initial_values.get(rv), source.rvs_to_transforms[rv]
+            initval = source.rvs_to_initial_values.get(rv)
+            transform = source.rvs_to_transforms[rv]
             model.register_rv(
                 self(rv),
                 rv.name,

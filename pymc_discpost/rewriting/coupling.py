@@ -29,7 +29,8 @@ def tied_copies(
     The free variable is centred on θ to the degree that the rows, and not the tie, decide θ′.
     That leaves the prior as it is, and suits NUTS at both a tight tie and a loose one.
     """
-    centring, width = scale**2 / (scale**2 + 1 / n_rows), min(scale, 1.0)
+    centring = scale**2 / (scale**2 + 1 / n_rows)
+    width = min(scale, 1.0)
     originals = list(model.free_RVs)
     copies: dict[Variable, Variable] = {}
     for rv in originals:
@@ -44,14 +45,15 @@ def tied_copies(
                 f'"{rv.name}" {kind}, so it has no unconstrained scale on which to tie a copy. '
                 "Use discriminative(..., generative_weight=w) to blend the two posteriors instead."
             )
-        transform, own = model.rvs_to_transforms[rv], rv.owner.inputs
-        free = rv if transform is None else transform.forward(rv, *own)
+        transform = model.rvs_to_transforms[rv]
+        operands = rv.owner.inputs
+        free = rv if transform is None else transform.forward(rv, *operands)
         tie = pm.Normal.dist(centring * free / width, np.float64(scale / width))
         tied = (1 - centring) * free + width * model.register_rv(tie, tie_name(rv.name))
         if transform is not None:
             # Bounds that depend on other parameters follow their copies.
-            kept = {other: other for other in originals if other in set(ancestors(own))}
-            tied = transform.backward(tied, *rebuild(own, kept | copies, reapply))
+            kept = {other: other for other in originals if other in set(ancestors(operands))}
+            tied = transform.backward(tied, *rebuild(operands, kept | copies, reapply))
         dims = model.named_vars_to_dims.get(rv.name)
         copies[rv] = pm.Deterministic(margin_name(rv.name), tied, model, dims)
     return copies

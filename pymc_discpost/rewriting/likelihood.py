@@ -120,8 +120,10 @@ def _tensor(model: pm.Model, name: str, placeholder: TensorVariable) -> TensorVa
 
 def _labels(analysis: Analysis, table: Table, live: LiveData) -> TensorVariable:
     """What the target observes. A gap is NaN, or else one below the first label."""
-    target, labels = analysis.row.target, analysis.labels(table)
-    name, has_gaps = f"{target.name}_labels", np.isnan(labels).any()
+    target = analysis.row.target
+    labels = analysis.labels(table)
+    name = f"{target.name}_labels"
+    has_gaps = np.isnan(labels).any()
     if target in live.sites and not has_gaps and (batch := live.minibatch_of(target)) is not None:
         return batch
     if not target.is_discrete:

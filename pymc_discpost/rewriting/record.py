@@ -81,8 +81,8 @@ class Rewrite:
         arrays = [
             x for x in [row.target, *row.sites, *row.data_columns.values()] if not x.observations
         ]
-        own = [x.axes[x.axis].dim for x in arrays if x.value.type.shape[x.axis] == 1]
-        return next(filter(None, own), None)
+        dims = [x.axes[x.axis].dim for x in arrays if x.value.type.shape[x.axis] == 1]
+        return next(filter(None, dims), None)
 
     def table(self) -> Table:
         """The training rows as they are now."""
@@ -90,7 +90,8 @@ class Rewrite:
 
     def new_table(self, data: Mapping[str, Values], *, with_labels: bool = False) -> Table:
         """New rows, whose codes may be out of range."""
-        containers, stored = self.analysis.row.containers, self.analysis.table
+        containers = self.analysis.row.containers
+        stored = self.analysis.table
         settings = {x: current_value(containers[x].whole).astype(x.dtype) for x in stored.settings}
         return new_table(self.analysis.row, data, settings, self.table, with_labels=with_labels)
 
@@ -100,8 +101,10 @@ class Rewrite:
 
     @cached_property
     def _training(self) -> Table:
-        analysis, stored = self.analysis, self.analysis.table
-        row, table = analysis.row, stored
+        analysis = self.analysis
+        stored = self.analysis.table
+        row = analysis.row
+        table = stored
         if row.containers and self.follows_data:
             table = with_target(analysis, training_table(row))
             is_stale = table.is_stale or (
@@ -204,9 +207,9 @@ def rewrite_of(
                 f"one of {observed}."
             )
         return read_plain(model, target or next(iter(observed), ""), latents)
-    own = record.analysis.row.target.name
-    if target is not None and full_name(getattr(target, "name", target), [own]) is None:
-        raise ModelError(f'This model was rewritten for "{own}", not for "{target}".')
+    recorded = record.analysis.row.target.name
+    if target is not None and full_name(getattr(target, "name", target), [recorded]) is None:
+        raise ModelError(f'This model was rewritten for "{recorded}", not for "{target}".')
     return replace(
         record, model=model, analysis=replace(record.analysis, row=_bound(record, model))
     )
@@ -220,7 +223,8 @@ def known_target(model: pm.Model) -> str | None:
 
 def _bound(record: Rewrite, model: pm.Model) -> RowModel:
     """The row model with this model's containers, and with what `pm.do` has put in it."""
-    row, containers = record.analysis.row, {}
+    row = record.analysis.row
+    containers = {}
     for placeholder, container in row.containers.items():
         if container.name and container.name in model.named_vars:
             whole = current_variable(model, container.name)
@@ -263,9 +267,9 @@ def with_parameters(
     evaluate = Interpreter({**row.probe, **settings})
 
     def edit(graph: Variable) -> Variable:
-        own = named_in([graph]).items()
+        named = named_in([graph]).items()
         return substitute(
-            graph, {part: placeholders[name] for part, name in own if name in placeholders}
+            graph, {part: placeholders[name] for part, name in named if name in placeholders}
         )
 
     definitions = {placeholders[name]: part for part, name in parts.items()}

@@ -49,7 +49,8 @@ class Statistics:
     """
 
     def __init__(self, row: RowModel, live: LiveData, n_rows: int) -> None:
-        self._row, self._live = row, live
+        self._row = row
+        self._live = live
         self.inputs: dict[Variable, Variable] = dict(live.settings)
         self.noises: dict[Variable, TensorVariable] = {}
         self.count = pt.lscalar("rows")
@@ -66,8 +67,8 @@ class Statistics:
         places = self.hold(np.argsort(np.concatenate([part.group.rows for part in parts])))
         joined = [pt.concatenate(outputs)[places] for outputs in zip(*each, strict=True)]
         return [
-            with_shape(x, (None, *own.type.shape[1:]))
-            for x, own in zip(joined, each[0], strict=True)
+            with_shape(x, (None, *first.type.shape[1:]))
+            for x, first in zip(joined, each[0], strict=True)
         ]
 
     def _lowered(
@@ -79,8 +80,8 @@ class Statistics:
         self.noises |= dict.fromkeys(noises, count)
         given = {}
         if value is not None and (target := self._row.target.value) in part.stacks:
-            own = value if is_whole else value[self.hold(part.group.rows)]
-            given[part.stacks[target]] = pt.shape_padright(own, target.ndim)
+            of_part = value if is_whole else value[self.hold(part.group.rows)]
+            given[part.stacks[target]] = pt.shape_padright(of_part, target.ndim)
         self.inputs |= {x: tensor for x, tensor in changing.items() if x not in given}
         varying = {*changing, *self._live.settings, *self._row.parameters.values(), *noises, *given}
         evaluate = Interpreter(part.inputs.whole | row_values(part, slice(None)))

@@ -68,7 +68,8 @@ def target_given_row(target: Target, sources: Sources) -> Terms:
 
 @target_given_row.register
 def _class_given_row(target: Classes, sources: Sources) -> Terms:
-    statistics, table = sources.statistics, sources.table
+    statistics = sources.statistics
+    table = sources.table
     varying, common = statistics.joined(sources.joint.parts)
     margin = sources.mean_of_ways(logsumexp(varying, -1) + common)
     first = target.classes.start
@@ -91,7 +92,8 @@ def _class_given_row(target: Classes, sources: Sources) -> Terms:
 
 @target_given_row.register
 def _value_given_row(target: Quantity, sources: Sources) -> Terms:
-    analysis, statistics = sources.joint.analysis, sources.statistics
+    analysis = sources.joint.analysis
+    statistics = sources.statistics
     site = analysis.row.target
     value = pt.tensor("value", dtype=site.value.dtype, shape=(None,))
     values = sources.for_each_way(value)
@@ -126,7 +128,8 @@ def _from_graphs(
     margin: TensorVariable,
 ) -> Terms:
     """The terms, from graphs of the statistics' placeholders and of the target's `value`."""
-    statistics, weight = sources.statistics, sources.weights.type()
+    statistics = sources.statistics
+    weight = sources.weights.type()
     # The count is what checks the live data.
     density = weighted(weight, conditional) * pt.ge(statistics.count, 0)
     inputs = {**statistics.inputs, **sources.parameters, weight: sources.weights}

@@ -210,7 +210,8 @@ def _rewritten(
     rewrite: Rewrite, weights: Values | None, hide: Sequence[Masks] | None, within: Within | None
 ) -> pm.Model:
     rewrite = rewrite if weights is None else with_weights(rewrite, weights)
-    analysis, table = rewrite.analysis, rewrite.table()
+    analysis = rewrite.analysis
+    table = rewrite.table()
     ways = [hide] if isinstance(hide, Mapping) else hide or []
     rewrite = replace(
         rewrite,
@@ -239,7 +240,9 @@ def with_accurate_rule(rewrite: Rewrite) -> Rewrite:
 
 def with_weights(rewrite: Rewrite, weights: Values) -> Rewrite:
     """The rewrite in which each row's likelihood is raised to its weight."""
-    powers = for_each_row("weights", weights, rewrite.table().index, rewrite.table().is_named)
+    powers = for_each_row(
+        "weights", weights, rewrite.table().index, is_named=rewrite.table().is_named
+    )
     if (unusable := ~(np.isfinite(powers) & (powers >= 0))).any() or not powers.any():
         found = powers[unusable][0] if unusable.any() else "only zeros"
         raise DataError(f"weights holds {found}. Pass finite numbers of 0 or more, not all zero.")

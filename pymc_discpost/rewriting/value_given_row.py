@@ -51,7 +51,9 @@ def value_given_row(
     draw = substitute(draw, drawn).astype(value.dtype)
     placeholders = [leaf for leaf in free_inputs([density, draw]) if leaf in inputs]
     op = ValueGivenRowRV(inputs=[first, *placeholders], outputs=[rng, draw])
-    op.density, op.value, op.placeholders = density, value, placeholders
+    op.density = density
+    op.value = value
+    op.placeholders = placeholders
     return op(outer, *(inputs[leaf] for leaf in placeholders))
 
 

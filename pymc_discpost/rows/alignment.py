@@ -66,7 +66,8 @@ def _same_name(given: Labelled, position: int, axis: Axis) -> bool:
 
 
 def _same_labels(given: Labelled, position: int, axis: Axis) -> bool:
-    found, wanted = given.labels[position], axis.labels
+    found = given.labels[position]
+    wanted = axis.labels
     if found is None or wanted is None or pd.api.types.is_numeric_dtype(wanted):
         return False  # Numbers could as well be those of the rows.
     return len(found) == len(wanted) and positions_of(wanted, found) is not None
@@ -75,14 +76,17 @@ def _same_labels(given: Labelled, position: int, axis: Axis) -> bool:
 def in_model_order(name: str, given: Labelled, axes: Sequence[Axis]) -> Labelled:
     """The array, transposed and reordered to match the axes that have labels."""
     given = transposed(given, axes)
-    cells, labels = given.cells, list(given.labels)
+    cells = given.cells
+    labels = list(given.labels)
     for position, axis in enumerate(axes if len(axes) == cells.ndim else ()):
-        found, wanted = labels[position], axis.labels
+        found = labels[position]
+        wanted = axis.labels
         if found is None or wanted is None:
             continue
         if (picks := positions_of(wanted, found)) is not None:
             if not counts_from_zero(pd.Index(picks)) or len(picks) < len(found):
-                cells, labels[position] = cells.take(picks, position), found[picks]
+                cells = cells.take(picks, position)
+                labels[position] = found[picks]
         elif not _may_go_by_position(found, axis):
             absent = wanted[~_as_text(wanted).isin(_as_text(found))]
             cause = f"{absent[0]!r} is missing" if len(absent) else "some are repeated"
@@ -108,9 +112,9 @@ def positions_of(wanted: pd.Index, found: pd.Index) -> np.ndarray | None:
     if len(wanted) == len(found) and (wanted.equals(found) or list(wanted) == list(found)):
         return np.arange(len(found))
     for first, second in ((wanted, found.to_flat_index()), (_as_text(wanted), _as_text(found))):
-        own = np.flatnonzero(second.isin(first))
-        if first.is_unique and second[own].is_unique and len(own) == len(first):
-            return own[second[own].get_indexer(first)]
+        kept = np.flatnonzero(second.isin(first))
+        if first.is_unique and second[kept].is_unique and len(kept) == len(first):
+            return kept[second[kept].get_indexer(first)]
     return None
 
 

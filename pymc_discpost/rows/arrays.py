@@ -25,7 +25,8 @@ def gaps_in(values: np.ndarray) -> np.ndarray:
 
 def with_nan(values: np.ndarray) -> np.ndarray:
     """A plain array, with NaN for gaps."""
-    missing, cells = gaps_in(values), np.asarray(np.ma.getdata(values))
+    missing = gaps_in(values)
+    cells = np.asarray(np.ma.getdata(values))
     return np.where(missing, np.nan, cells) if missing.any() else cells
 
 
@@ -64,7 +65,8 @@ def as_numbers(column: RowArray, given: Values) -> tuple[Cells, pd.Index | None]
 
 def by_row(column: RowArray, array: Cells) -> Cells:
     """The array as a stack of one-row arrays."""
-    shape, axis = column.value.type.shape, column.axis
+    shape = column.value.type.shape
+    axis = column.axis
     others = [n for a, n in enumerate(array.shape) if a != axis]
     expected = [n for a, n in enumerate(shape) if a != axis]
     if array.ndim != len(shape) or others != expected or array.shape[axis] % shape[axis]:
@@ -77,7 +79,7 @@ def by_row(column: RowArray, array: Cells) -> Cells:
     return array if scipy.sparse.issparse(array) else rows_first(array, axis, shape[axis])
 
 
-def check_cells(column: RowArray, array: Cells, is_label: bool = False) -> None:
+def check_cells(column: RowArray, array: Cells, *, is_label: bool = False) -> None:
     """Refuse infinity, and fractions where the model has integers."""
     is_sparse = scipy.sparse.issparse(array)
     cells = np.asanyarray(array.data) if is_sparse else np.asanyarray(array)

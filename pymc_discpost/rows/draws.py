@@ -64,7 +64,8 @@ def read_draws(
     model: pm.Model, row: RowModel, fit: Fit, stored_as: Callable[[str], str] = str
 ) -> Draws:
     """The values of the parameters that the rows read, in the model as it now is."""
-    posterior, needed = posterior_of(fit), row.inputs
+    posterior = posterior_of(fit)
+    needed = row.inputs
     values = {
         placeholder: values_of(model, name, posterior, placeholder.type.shape, stored_as).astype(
             placeholder.dtype
@@ -89,7 +90,8 @@ def values_of(
     stored_as: Callable[[str], str] = str,
 ) -> np.ndarray:
     """A variable's value under each draw: from the trace, or computed from what is there."""
-    variable, count = current_variable(model, name), _count(posterior)
+    variable = current_variable(model, name)
+    count = _count(posterior)
     if variable in model.free_RVs:
         values = _stored(model, variable, stored_as(variable.name), posterior)
     else:

@@ -70,7 +70,8 @@ def in_every_way(row: RowModel, table: Table) -> Table:
     """All the rows as they are, and then all of them again under each way of hiding."""
     if (n_ways := table.n_ways) == 1:
         return table
-    copies, masks = table.take(np.tile(np.arange(len(table)), n_ways)), {}
+    copies = table.take(np.tile(np.arange(len(table)), n_ways))
+    masks = {}
     for site in row.features:
         holder = copies.holder(site)
         if (stacked := holder.hidden.get(site.name)) is not None:
@@ -81,7 +82,8 @@ def in_every_way(row: RowModel, table: Table) -> Table:
 
 
 def _mask(site: Site, table: Table, given: Values) -> np.ndarray:
-    holder, subject = table.holder(site), f'The mask of "{site.name}"'
+    holder = table.holder(site)
+    subject = f'The mask of "{site.name}"'
     shape = list(site.value.type.shape)
     block = shape[site.axis]
     shape[site.axis] *= len(holder)
@@ -120,7 +122,8 @@ def _with_every_axis(
     known[site.axis] = table.names_of_entries(site)
 
     def place(position: int) -> int:
-        dim, labels = mask.dims[position], mask.labels[position]
+        dim = mask.dims[position]
+        labels = mask.labels[position]
         last = position + len(axes) - mask.cells.ndim
         named = [a for a, axis in enumerate(axes) if dim is not None and axis.dim == dim]
         alike = [a for a in reversed(range(len(axes))) if _same_labels(known[a], labels)]

@@ -100,7 +100,8 @@ def new_table(
     `training`.
     """
     given = _by_full_name(row, {name: data[name] for name in data if name != ROW_NAMES})
-    settings, changed = dict(settings), {}
+    settings = dict(settings)
+    changed = {}
     for placeholder, container in row.containers.items():
         if container.name in given and placeholder not in row.data_columns:
             changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
@@ -143,8 +144,9 @@ def only_labels(row: RowModel) -> set[Variable]:
 def _share_with_container(site: Site, arrays: dict[Variable, Cells]) -> None:
     """A feature's container may serve elsewhere as a covariate."""
     if site.value in arrays and isinstance(site.observed, Variable) and not site.observed.owner:
-        own, other = arrays[site.value], arrays.setdefault(site.observed, arrays[site.value])
-        if other is not own and not np.array_equal(other, own, equal_nan=True):
+        given = arrays[site.value]
+        other = arrays.setdefault(site.observed, arrays[site.value])
+        if other is not given and not np.array_equal(other, given, equal_nan=True):
             raise DataError(
                 f'"{site.name}" observes "{site.observed.name}", but they were given different '
                 "values. Pass only one of them."
@@ -174,17 +176,18 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
     raw = replace(raw, observations=of_observations)
 
     def cleaned(observations: Observations | None) -> Table:
-        own, values = raw if observations is None else raw.observations[observations], {}
+        holder = raw if observations is None else raw.observations[observations]
+        values = {}
         gaps: dict[Variable, np.ndarray] = {}
         for column in [*sites, *row.covariates]:
             if column.observations is observations:
-                values[column.value], missing = _cells(row, column, own, raw)
+                values[column.value], missing = _cells(row, column, holder, raw)
                 gaps |= {column.value: missing} if missing.any() else {}
         if (
             number := row.row_number if observations is None else observations.number
-        ) in own.values:
-            values[number] = own.values[number]
-        return replace(own, values=values, gaps=gaps)
+        ) in holder.values:
+            values[number] = holder.values[number]
+        return replace(holder, values=values, gaps=gaps)
 
     return replace(
         cleaned(None),
@@ -192,8 +195,8 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
     )
 
 
-def _cells(row: RowModel, column: RowArray, own: Table, raw: Table) -> tuple[Cells, np.ndarray]:
-    array = own.values.get(column.value)
+def _cells(row: RowModel, column: RowArray, holder: Table, raw: Table) -> tuple[Cells, np.ndarray]:
+    array = holder.values.get(column.value)
     if isinstance(column, Site):
         array = (
             _from_containers(column, raw.by_observation(column.observations))
@@ -220,7 +223,8 @@ def _rows_reached(
 
 def _owners(observations: Observations, level: _Level, rows: Table) -> np.ndarray:
     """The position of each observation's row."""
-    count, sources = level.count(), free_inputs([observations.owner])
+    count = level.count()
+    sources = free_inputs([observations.owner])
     name = " and ".join(f'"{source.name}"' for source in sources)
     table = (
         rows

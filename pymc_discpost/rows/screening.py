@@ -48,7 +48,8 @@ def screen_new_rows(
 
 def _check_amount_seen(row: RowModel, training: Table, table: Table) -> None:
     """On full rows alone, the conditional cannot tell a feature's normaliser from the intercept."""
-    before, now = _cells_seen(row, training), _cells_seen(row, table)
+    before = _cells_seen(row, training)
+    now = _cells_seen(row, table)
     if not len(now) or 2 * np.median(now) >= np.median(before):
         return
     if np.mean(before <= np.median(now)) < _RARE:
@@ -63,7 +64,8 @@ def _check_amount_seen(row: RowModel, training: Table, table: Table) -> None:
 def _cells_seen(row: RowModel, table: Table) -> np.ndarray:
     counts = np.zeros(len(table))
     for site in row.features:
-        holder, width = table.holder(site), prod(site.value.type.shape)
+        holder = table.holder(site)
+        width = prod(site.value.type.shape)
         seen = np.full(len(holder), width)
         if site.value in holder.gaps:
             seen -= holder.gaps[site.value].reshape(len(holder), width).sum(axis=1)
@@ -88,14 +90,15 @@ def column_names(array: RowArray) -> list[str]:
 
 
 def _columns(
-    row: RowModel, table: Table, observations: Observations | None, with_target: bool = False
+    row: RowModel, table: Table, observations: Observations | None, *, with_target: bool = False
 ) -> tuple[dict[str, np.ndarray], set[str]]:
     indices = {source for lookup in lookups(row) for source in lookup.sources}
     indices |= set(free_inputs(x.owner for x in row.observations))
     columns: dict[str, np.ndarray] = {}
     categories: set[str] = set()
     for array in [*row.features, *row.covariates, *[row.target] * with_target]:
-        width, values = prod(array.value.type.shape), table.holder(array).values.get(array.value)
+        width = prod(array.value.type.shape)
+        values = table.holder(array).values.get(array.value)
         site = array if isinstance(array, Site) else None
         is_counts = site and isinstance(site.distribution.op, _COUNTS)
         if array.observations is not observations or is_counts or width > _MOST_COLUMNS:

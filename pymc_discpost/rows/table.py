@@ -85,7 +85,8 @@ class Table:
 
     def _take_observations(self, observations: Observations, rows: np.ndarray) -> "Table":
         all_counts = self.counts(observations)
-        counts, starts = all_counts[rows], (np.cumsum(all_counts) - all_counts)[rows]
+        counts = all_counts[rows]
+        starts = (np.cumsum(all_counts) - all_counts)[rows]
         owners = np.repeat(np.arange(len(rows)), counts)
         within = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
         by_row = np.argsort(self.observations[observations].index, kind="stable")
@@ -119,7 +120,8 @@ class Table:
     def gaps_of(self, array: RowArray) -> np.ndarray:
         """Where an array is missing; everywhere, if the table does not have it."""
         holder = self.holder(array)
-        shape, is_absent = (len(holder), *array.value.type.shape), array.value not in holder.values
+        shape = (len(holder), *array.value.type.shape)
+        is_absent = array.value not in holder.values
         return holder.gaps.get(array.value, np.broadcast_to(is_absent, shape))
 
     def with_array(self, array: RowArray, values: np.ndarray, gaps: np.ndarray) -> "Table":
@@ -143,9 +145,11 @@ class Table:
         """A table with an entry for each observation, which repeats the arrays of its row."""
         if observations is None:
             return self
-        own = self.observations[observations]
-        rows = replace(self, observations={}).take(own.index.to_numpy())
-        return replace(rows, values={**rows.values, **own.values}, gaps={**rows.gaps, **own.gaps})
+        holder = self.observations[observations]
+        rows = replace(self, observations={}).take(holder.index.to_numpy())
+        return replace(
+            rows, values={**rows.values, **holder.values}, gaps={**rows.gaps, **holder.gaps}
+        )
 
     def evaluate(self, graph: TensorVariable) -> np.ndarray | None:
         """A one-row graph for every row, if it depends on nothing but this table."""

@@ -91,7 +91,8 @@ def _check_assertion(assertion: Term, table: Table) -> None:
 
 def _check_lookup(row: RowModel, table: Table, lookup: Lookup) -> None:
     """NumPy would read -1, which is pandas' code for an unknown level, as the last level."""
-    level, size = table.by_observation(lookup.term.observations), lookup.size
+    level = table.by_observation(lookup.term.observations)
+    size = lookup.size
     picks = level.evaluate(lookup.index)
     if picks is None or not (outside := (picks < 0) | (picks >= size)).any():
         return

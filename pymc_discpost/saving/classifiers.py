@@ -119,7 +119,8 @@ def _training_group(rows: SavedRows) -> xr.Dataset:
 
 
 def _read_rows(settings: Mapping, groups: Mapping[str, xr.Dataset]) -> SavedRows:
-    names, classes = tuple(settings["names"]), np.array(settings["classes"])
+    names = tuple(settings["names"])
+    classes = np.array(settings["classes"])
     encoding = settings["encoding"] and TableEncoding.from_dict(settings["encoding"])
     arrays = {name: x.to_numpy() for name, x in groups.get("training", {}).items()}
     if (saved := settings.get("profiles")) is not None:

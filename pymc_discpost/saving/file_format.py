@@ -60,7 +60,8 @@ class FileFormat:
         header, groups = _parse(Path(path).expanduser().read_bytes(), path)
         if header.get("format") != self.name:
             raise DataError(f"{path} was not written by {self.writer}.")
-        version, text = header.get("format_version"), str(header.get("settings"))
+        version = header.get("format_version")
+        text = str(header.get("settings"))
         if not isinstance(version, int | np.integer) or version < 1:
             raise _damaged(path, "it has no format version")
         if version > self.version:

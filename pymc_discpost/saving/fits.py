@@ -60,8 +60,10 @@ def save(
     >>> dp.predict_proba(model, idata, {"x": [1.0]}).values.round(3)
     array([[0.119, 0.881]])
     """
-    rewrite, posterior = rewrite_of(model, target), posterior_of(idata)
-    row, table = rewrite.analysis.row, rewrite.table()
+    rewrite = rewrite_of(model, target)
+    posterior = posterior_of(idata)
+    row = rewrite.analysis.row
+    table = rewrite.table()
     if table.is_stale:
         raise DataError(
             "The model's rows were replaced, but not their labels or weights, so load could not "

@@ -18,9 +18,12 @@ from pymc_discpost.queries.row_terms import fitted_terms, row_terms
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import values_of
 
-_DRAWS, _ROWS = 4, 12
+_DRAWS = 4
+_ROWS = 12
 # Another release may place the nodes of an integral differently.
-_EXACT, _QUADRATURE, _MONTE_CARLO = 1e-6, 2e-3, 0.1
+_EXACT = 1e-6
+_QUADRATURE = 2e-3
+_MONTE_CARLO = 0.1
 _MEANINGS = {
     "predictions": "it predicts differently",
     "log_likelihood": "its likelihood differs",
@@ -31,12 +34,14 @@ _MEANINGS = {
 def take_probes(rewrite: Rewrite, posterior: xr.Dataset) -> xr.Dataset:
     """The predictions for some training rows, the log-likelihood of all, and the log prior."""
     picks = np.unique(np.linspace(0, posterior.sizes["draw"] - 1, _DRAWS, dtype=int))
-    some, table = posterior.isel(chain=[0], draw=picks), rewrite.table()
+    some = posterior.isel(chain=[0], draw=picks)
+    table = rewrite.table()
     rows = np.unique(np.linspace(0, len(table) - 1, _ROWS, dtype=int))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IntegrationWarning)
         request = read_request(rewrite, some).take(rows)
-        terms, fitted = row_terms(request), fitted_terms(rewrite, some)
+        terms = row_terms(request)
+        fitted = fitted_terms(rewrite, some)
     predictions = np.exp(terms.columns) if request.target.classes else terms.conditional[None]
     return xr.Dataset(
         {
@@ -57,9 +62,10 @@ def what_changed(rewrite: Rewrite, posterior: xr.Dataset, probes: xr.Dataset) ->
     joint = build_joint(rewrite.analysis, rewrite.table(), rewrite.integration)
     of_rows = _MONTE_CARLO if joint.is_monte_carlo else _QUADRATURE if joint.orders else _EXACT
     for name, meaning in _MEANINGS.items():
-        now, then = found[name].to_numpy(), probes[name].to_numpy()
+        now = found[name].to_numpy()
+        then = probes[name].to_numpy()
         tolerance = _EXACT if name == "log_prior" else of_rows
-        if now.shape != then.shape or not np.allclose(now, then, _EXACT, tolerance, True):
+        if now.shape != then.shape or not np.allclose(now, then, _EXACT, tolerance, equal_nan=True):
             return meaning
     return None
 

@@ -24,7 +24,8 @@ _FAR_IN_RANGES = 4.0
 _MOST_FAR_VALUES = 2
 _STRONG_DEPENDENCE = 0.3
 _QUANTILES = 21
-_DESCRIBED, _NAMED = 3, 30
+_DESCRIBED = 3
+_NAMED = 30
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,8 @@ def profile_columns(
     """Summarise the training rows for `check_new_rows`, without warning."""
     profiles = {}
     for name, cells in columns.items():
-        values, quantiles = _sorted_values(cells), []
+        values = _sorted_values(cells)
+        quantiles = []
         if name not in categories and len(values) >= _FEWEST_VALUES:
             usual = _usual(values)
             quantiles = usual[np.linspace(0, len(usual) - 1, _QUANTILES, dtype=int)].tolist()
@@ -72,7 +74,8 @@ def check_training(
     classes : sequence, optional
         The classes' names.
     """
-    far, counters = {}, {}
+    far = {}
+    counters = {}
     for name, cells in columns.items():
         if name in categories or len(values := _sorted_values(cells)) < _FEWEST_VALUES:
             continue
@@ -100,11 +103,14 @@ def check_new_rows(
     A lost column matters only to a `purely_discriminative` fit, which on complete rows cannot
     tell that column's normaliser from the intercept.
     """
-    far, shifted, lost = {}, {}, {}
+    far = {}
+    shifted = {}
+    lost = {}
     for name, cells in columns.items():
         if (profile := profiles.get(name)) is None:
             continue
-        values, gaps = _sorted_values(cells), int(np.isnan(cells).sum())
+        values = _sorted_values(cells)
+        gaps = int(np.isnan(cells).sum())
         if purely_discriminative and profile.complete and _mostly(gaps, len(cells), 0.5, 1e-3):
             lost[name] = f"was complete in training, but is missing in {gaps} of {len(cells)} rows"
         known = np.asarray(profile.quantiles)
@@ -200,7 +206,8 @@ def _usual(values: np.ndarray) -> np.ndarray:
     starts = np.append(np.flatnonzero(np.append(True, values[1:] != values[:-1])), len(values))
     cuts = range(min(_MOST_FAR_VALUES + 1, len(starts) - 2))
     for low, high in itertools.product(reversed(cuts), repeat=2):
-        start, stop = starts[low], starts[-1 - high]
+        start = starts[low]
+        stop = starts[-1 - high]
         rest = values[start:stop]
         if not (low or high) or 2 * len(rest) <= len(values) or rest[0] == rest[-1]:
             continue
@@ -277,7 +284,8 @@ def _check_gaps(
 ) -> None:
     from scipy import stats
 
-    sizes, findings = np.bincount(codes), {}
+    sizes = np.bincount(codes)
+    findings = {}
     gappy = {name: is_gap for name, is_gap in gaps.items() if is_gap.any()}
     for name, is_gap in gappy.items():
         counts = np.bincount(codes[is_gap], minlength=len(sizes))

@@ -93,7 +93,8 @@ def gap_column(source: Name, is_gap: np.ndarray) -> Column:
 
 def learn_column(cells: pd.Series, kind: Kind | None) -> Column | str:
     """Return the column's statistics, or the reason to drop it: "empty" or "constant"."""
-    name, found = plain_name(cells.name), kind or infer_kind(cells)
+    name = plain_name(cells.name)
+    found = kind or infer_kind(cells)
     if found == "category":
         return _learn_category(name, cells, declared=kind is not None)
     values = read_counts(cells) if found == "count" else read_numbers(cells)

@@ -28,7 +28,8 @@ def with_intervals(
             "positive integer."
         )
     rng = np.random.default_rng(seed)
-    rows, n = np.lexsort(keys), len(weights)
+    rows = np.lexsort(keys)
+    n = len(weights)
     weights = weights / weights.mean()
     again = [
         scores(weights * np.bincount(rng.choice(rows, n), minlength=n)) for _ in range(resamples)

@@ -75,11 +75,11 @@ def compare(
         )
         for name, (model, _) in pairs.items()
     }
-    # A result of ArviZ's own has no record of its rows.
+    # A result of ArviZ's mine has no record of its rows.
     rows = {name: getattr(fit, "scored_rows", None) for name, fit in fits.items()}
     rows |= {name: scored_rows(r, labelled_positions(r)) for name, r in rewrites.items()}
-    for (first, own), (second, other) in combinations(rows.items(), 2):
-        if own and other and (difference := own.difference(other)):
+    for (first, mine), (second, other) in combinations(rows.items(), 2):
+        if mine and other and (difference := mine.difference(other)):
             raise DataError(
                 f'"{first}" and "{second}" do not have the same labelled rows in the same order: '
                 f"{difference}. Their scores cannot be compared."

@@ -75,7 +75,8 @@ def _by_group(
             f"There are {len(scored)} groups with a labelled row, and {count} folds. Use at least "
             "2 folds, and no more than there are groups."
         )
-    loads, fold_of = np.zeros(count), np.full(len(sizes), -1)
+    loads = np.zeros(count)
+    fold_of = np.full(len(sizes), -1)
     for group in scored[np.argsort(-sizes[scored], kind="stable")]:
         fold_of[group] = loads.argmin()
         loads[fold_of[group]] += sizes[group]

@@ -30,7 +30,8 @@ def labelled_positions(rewrite: Rewrite) -> np.ndarray:
 
 def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
     """What identifies these of the training rows."""
-    analysis, table = rewrite.analysis.for_table(rewrite.table()), rewrite.table().take(positions)
+    analysis = rewrite.analysis.for_table(rewrite.table())
+    table = rewrite.table().take(positions)
     labels = analysis.target.names_of(analysis.labels(table))
     arrays = {
         array.name: np.where(table.gaps_of(array), np.nan, values)

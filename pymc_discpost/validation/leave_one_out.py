@@ -144,7 +144,8 @@ def _without(fitted: np.ndarray, chains: int) -> tuple[np.ndarray, float]:
     try:
         log_weights, k = psis(fitted, np.nan_to_num(relative_ess, nan=1.0))
     except ValueError:
-        log_weights, k = -fitted, np.nan
+        log_weights = -fitted
+        k = np.nan
     # A tail of ties, as from a chain that stuck, has no k. No threshold would catch a NaN.
     if np.isnan(k) or np.isnan(log_weights).any():
         return log_softmax(-fitted), np.inf

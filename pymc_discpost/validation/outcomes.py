@@ -49,10 +49,8 @@ class Forecasts:
     @property
     def ranks(self) -> np.ndarray:
         """The predictive CDF at the truth. A tie, as of counts, is broken at random."""
-        below, tied = (
-            (self.draws < self.truth).mean(axis=0),
-            (self.draws == self.truth).mean(axis=0),
-        )
+        below = (self.draws < self.truth).mean(axis=0)
+        tied = (self.draws == self.truth).mean(axis=0)
         return below + tied * np.random.default_rng(0).random(len(self.truth))
 
 
@@ -65,7 +63,8 @@ def are_draws(predictions: Values) -> bool:
 def read_forecasts(draws: xr.DataArray, values: Values, weights: Values | None = None) -> Forecasts:
     """Match true values to the result of `predict`, and leave out the rows that have none."""
     cells = draws.transpose(..., "row").to_numpy().reshape(-1, draws.sizes["row"]).astype(float)
-    rows, is_named = draws.indexes.get("row"), draws.attrs.get("named_rows")
+    rows = draws.indexes.get("row")
+    is_named = draws.attrs.get("named_rows")
     truth, weights, known = _matched(rows, is_named, cells.shape[1], values, weights)
     try:
         return Forecasts(cells[:, known], truth.astype(float), weights)
@@ -85,7 +84,8 @@ def read_outcomes(probabilities: Values, labels: Values, weights: Values | None 
         probabilities = probabilities.mean(draws, skipna=False).transpose(..., "class")
         rows = probabilities.indexes.get(probabilities.dims[0])
     elif isinstance(probabilities, pd.DataFrame):
-        names, rows = probabilities.columns, probabilities.index
+        names = probabilities.columns
+        rows = probabilities.index
     if probabilities is None:
         raise DataError("A target without classes has no probabilities. Use log_predictive.")
     cells = np.asarray(probabilities, dtype=float)
@@ -121,7 +121,8 @@ def _matched(
     )
     if cells.ndim != 1:
         raise DataError(f"The labels have shape {cells.shape}. Pass one label for each row.")
-    index, powers = _index_of(labels), np.ones(len(cells))
+    index = _index_of(labels)
+    powers = np.ones(len(cells))
     if weights is not None:
         beside = pd.RangeIndex(len(cells)) if index is None else index
         beside = rows if index is None and is_named and len(cells) == count else beside

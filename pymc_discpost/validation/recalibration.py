@@ -22,7 +22,8 @@ def calibration_slope(
     centred = contrasts - contrasts.mean(axis=0)
     if (spread := np.abs(centred).max()) < 1e-9:
         return np.nan
-    logits, hits = centred.T / spread, occurred.T
+    logits = centred.T / spread
+    hits = occurred.T
     coefficients = np.zeros(len(logits))  # The slope stands in place of the first intercept.
 
     def fitted(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
@@ -46,7 +47,8 @@ def calibration_slope(
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             if (ahead := fitted(coefficients + length * step))[0] >= value - _NEGLIGIBLE_GAIN:
                 break
-        coefficients, (value, probabilities) = coefficients + length * step, ahead
+        coefficients = coefficients + length * step
+        (value, probabilities) = ahead
     if abs(step[0]) > _RUNAWAY_STEP:
         return float(np.copysign(np.inf, coefficients[0]))
     return float((coefficients[0] + step[0]) / spread)
@@ -56,7 +58,8 @@ def calibration_intercepts(
     log_odds: np.ndarray, occurred: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     """For each column, the shift of its log-odds that makes the expected count the observed."""
-    counts, shifts = weights @ occurred, np.zeros(log_odds.shape[1])
+    counts = weights @ occurred
+    shifts = np.zeros(log_odds.shape[1])
     for _ in range(_MOST_STEPS):
         probabilities = expit(log_odds + shifts)
         step = (counts - weights @ probabilities) / (
@@ -81,7 +84,9 @@ def calibration_curve(
         inside = np.clip(x, knots[0], knots[-1])
         return spline(inside) + spline(inside, 1) * (x - inside)[:, None]
 
-    design, heights, ridge = basis(log_odds), np.zeros(len(knots)), _KNOT_SPREAD**-2
+    design = basis(log_odds)
+    heights = np.zeros(len(knots))
+    ridge = _KNOT_SPREAD**-2
     for _ in range(_MOST_STEPS):
         probabilities = expit(design @ heights)
         curvature = (

@@ -59,7 +59,8 @@ class ScoredRows:
         return None
 
     def _has_labels_of(self, other: "ScoredRows") -> bool:
-        mine, others = self.labels, other.labels
+        mine = self.labels
+        others = other.labels
         are_numbers = all(map(pd.api.types.is_numeric_dtype, (mine, others)))
         if not (self.has_classes and other.has_classes):
             return are_numbers and np.allclose(mine, others, rtol=1e-6, atol=0, equal_nan=True)

@@ -106,14 +106,13 @@ def report(
     scores: _ClassScores | _ForecastScores
     if are_draws(probabilities):
         forecasts = read_forecasts(probabilities, labels, weights)
-        scores, keys = _ForecastScores(forecasts), [forecasts.weights, forecasts.truth]
+        scores = _ForecastScores(forecasts)
+        keys = [forecasts.weights, forecasts.truth]
         powers = forecasts.weights
     else:
         outcomes = read_outcomes(probabilities, labels, weights)
-        scores, keys = (
-            _ClassScores(outcomes),
-            [outcomes.weights, *outcomes.probabilities.T, outcomes.codes],
-        )
+        scores = _ClassScores(outcomes)
+        keys = [outcomes.weights, *outcomes.probabilities.T, outcomes.codes]
         powers = outcomes.weights
     table = with_intervals(scores, powers, keys, level, resamples, random_seed)
     return pd.DataFrame(table, scores.names)
@@ -136,7 +135,8 @@ class _ForecastScores:
     names = ("rmse", "mae", "crps", "coverage_50", "coverage_90")
 
     def __init__(self, forecasts: Forecasts) -> None:
-        draws, truth = np.sort(forecasts.draws, axis=0), forecasts.truth
+        draws = np.sort(forecasts.draws, axis=0)
+        truth = forecasts.truth
         if (count := len(draws)) < _FEWEST_DRAWS:
             raise DataError(f"Scoring draws needs at least {_FEWEST_DRAWS} of them, not {count}.")
         # Half the mean distance between two draws, from their order.
@@ -166,28 +166,30 @@ class _ClassScores:
         probabilities = outcomes.probabilities
         self._occurred = outcomes.occurred
         self._is_binary = probabilities.shape[1] == 2
-        self._log_probabilities, self._log_odds = (
-            _floored_log(probabilities),
-            log_odds_of(probabilities),
-        )
+        self._log_probabilities = _floored_log(probabilities)
+        self._log_odds = log_odds_of(probabilities)
         self._ranks = [np.unique(column, return_inverse=True)[1] for column in probabilities.T]
         squares = ((probabilities - self._occurred) ** 2).sum(axis=1) / (1 + self._is_binary)
         self._losses = np.stack([squares, -self._log_probabilities[self._occurred]])
 
     def __call__(self, counts: np.ndarray) -> list[float]:
         brier, log_loss = self._losses @ counts / counts.sum()
-        rows, present = np.flatnonzero(counts), np.flatnonzero(counts @ self._occurred)
+        rows = np.flatnonzero(counts)
+        present = np.flatnonzero(counts @ self._occurred)
         if len(present) < 2:
             return [np.nan, brier, log_loss, np.nan, np.nan]
-        weights, events = counts[rows].astype(float), present[int(self._is_binary) :]
-        every, each = np.ix_(rows, present), np.ix_(rows, events)
+        weights = counts[rows].astype(float)
+        events = present[int(self._is_binary) :]
+        every = np.ix_(rows, present)
+        each = np.ix_(rows, events)
         slope = calibration_slope(self._log_probabilities[every], self._occurred[every], weights)
         shifts = calibration_intercepts(self._log_odds[each], self._occurred[each], weights)
         auc = float(np.mean([self._auc(k, counts) for k in events]))
         return [auc, brier, log_loss, slope, shifts[np.abs(shifts).argmax()]]
 
     def _auc(self, column: int, counts: np.ndarray) -> float:
-        ranks, occurred = self._ranks[column], self._occurred[:, column]
+        ranks = self._ranks[column]
+        occurred = self._occurred[:, column]
         cases = np.bincount(ranks, counts * occurred)
         others = np.bincount(ranks, counts * ~occurred)
         return cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum())

@@ -98,7 +98,8 @@ class Risks:
             np.bincount(reached, weights * kind, len(at) + 1)[::-1].cumsum()[::-1]
             for kind in (self.occurred, ~self.occurred)
         )
-        true, false = np.array(hits), np.array(alarms)
+        true = np.array(hits)
+        false = np.array(alarms)
         with np.errstate(divide="ignore", invalid="ignore"):
             values = (
                 true / cases,

@@ -14,7 +14,10 @@ from pymc_discpost.tables.cells import centre_and_scale
 from pymc_discpost.tables.columns import Column
 
 # The kinds of term, by their place in the prior's "tau". A category's levels are its lines.
-LINE, CURVE, VALUE, GAP = 0, 1, 2, 5
+LINE = 0
+CURVE = 1
+VALUE = 2
+GAP = 5
 # Past this many standard deviations, a line grows as the logarithm does.
 STRAIGHT_UNTIL = 3.0
 _KNOTS = 24
@@ -58,7 +61,8 @@ class NumberBasis:
         # How much of each value goes to each knot, when it is shared between its two neighbours.
         spread = _interpolate(z, knots, np.eye(len(knots)))
 
-        shares, scores = spread.mean(axis=0), scipy.special.ndtri(ranks)
+        shares = spread.mean(axis=0)
+        scores = scipy.special.ndtri(ranks)
         scores /= (spread @ scores).std()
         waves = np.arange(1, min(_WAVES, len(knots) - 2) + 1)
         curves = np.sqrt(8) / waves * np.cos(np.pi * waves * ranks[:, None])
@@ -67,13 +71,15 @@ class NumberBasis:
         may_be_codes = 3 < len(distinct) <= _MOST_CODES and not (values % 1).any()
         codes = np.eye(len(knots), len(knots) * may_be_codes)
         kinds = np.repeat([LINE, CURVE, VALUE], [1, curves.shape[1], codes.shape[1]])
-        table, slopes = np.column_stack([scores / 2, curves, codes]), (kinds == LINE) / 2
+        table = np.column_stack([scores / 2, curves, codes])
+        slopes = (kinds == LINE) / 2
 
         terms = softened(z)[:, None] * slopes + spread @ table
         table -= terms.mean(axis=0)
         line = terms[:, 0] - terms[:, 0].mean()
         along_line = (kinds != LINE) * (line @ terms) / (line @ line)
-        table, slopes = table - table[:, :1] * along_line, slopes - slopes[0] * along_line
+        table = table - table[:, :1] * along_line
+        slopes = slopes - slopes[0] * along_line
         return cls(centre, scale, knots, shares, table, slopes, kinds)
 
     def terms(self, values: np.ndarray) -> np.ndarray:

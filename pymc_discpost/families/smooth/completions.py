@@ -14,10 +14,12 @@ import scipy.linalg
 from scipy.special import softmax
 
 # Each of `SETS` runs of draws is averaged over its own `PER_SET` completions.
-SETS, PER_SET = 4, 32
+SETS = 4
+PER_SET = 32
 _MOST_FACTORS = 48
 # Correlations are shrunk by rows / (rows + this × terms): lines a little, the other terms more.
-_DOUBT_OF_LINES, _DOUBT_OF_BENDS = 0.3, 1.5
+_DOUBT_OF_LINES = 0.3
+_DOUBT_OF_BENDS = 1.5
 _LEAST_NOISE = 2e-3
 
 
@@ -37,9 +39,11 @@ class GapModel:
         """Estimate it with shrinkage from the labelled rows' `terms`, which it overwrites."""
         from sklearn.utils.extmath import randomized_svd
 
-        rows, weights = weights.sum() ** 2 / (weights @ weights), weights / weights.sum()
+        rows = weights.sum() ** 2 / (weights @ weights)
+        weights = weights / weights.sum()
         membership = (np.arange(codes.max() + 1)[:, None] == codes) * weights
-        shares, centre = membership.sum(axis=1), weights @ terms
+        shares = membership.sum(axis=1)
+        centre = weights @ terms
         z = np.subtract(terms, centre, out=terms)
         spread = np.sqrt(np.einsum("i,ij,ij->j", weights, z, z)) + 1e-6
         z /= spread

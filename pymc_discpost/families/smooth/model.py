@@ -76,7 +76,8 @@ def smooth_mixtures(
     coords, codes = read_labels(features, labels, len(cells))
     basis = Basis.learn(encoding.columns, cells)
     prior = SmoothPrior(basis, len(coords["class"]), components, effect_scale)
-    data, position = encoding.split(cells), {name: j for j, name in enumerate(encoding.kinds)}
+    data = encoding.split(cells)
+    position = {name: j for j, name in enumerate(encoding.kinds)}
     blocks = {block: [position[c.name] for c in cs] for block, cs in encoding.blocks.items()}
     for block, columns in encoding.blocks.items():
         coords[COLUMN_DIMS[block]] = [str(column.name) for column in columns]
@@ -147,10 +148,10 @@ class _Numbers:
 
     def __init__(self, basis: Basis, columns: Sequence[int], weights: TensorVariable) -> None:
         self.parts = [cast(NumberBasis, basis.columns[j]) for j in columns]
-        own = weights[:, _padded([np.flatnonzero(basis.owners == j) for j in columns])]
+        by_column = weights[:, _padded([np.flatnonzero(basis.owners == j) for j in columns])]
 
         def weighted(arrays: list[np.ndarray]) -> TensorVariable:
-            return (own[:, :, None] * _padded(arrays)).sum(axis=-1)
+            return (by_column[:, :, None] * _padded(arrays)).sum(axis=-1)
 
         log_q = _padded([np.log(part.shares) for part in self.parts], -np.inf)
         tilted = weighted([part.support for part in self.parts]) + log_q

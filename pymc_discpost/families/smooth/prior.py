@@ -91,7 +91,8 @@ class SmoothPrior:
         They leave out only what all groups share, and favour no order of the classes.
         """
         between, within = (scipy.linalg.helmert(n).T for n in (self.classes, self.components))
-        classes, components = np.ones((self.classes, 1)), np.ones((self.components, 1))
+        classes = np.ones((self.classes, 1))
+        components = np.ones((self.components, 1))
         pairs = [(between, components), (classes, within), (between, within)]
         return np.hstack([np.kron(*pair) for pair in pairs])
 
@@ -119,5 +120,6 @@ class SmoothPrior:
     @cached_property
     def _rows(self) -> np.ndarray:
         """0 for a contrast of classes, 1 for one of components, and 2 for one of both."""
-        between, within = self.classes - 1, self.components - 1
+        between = self.classes - 1
+        within = self.components - 1
         return np.repeat([0, 1, 2], [between, within, between * within])

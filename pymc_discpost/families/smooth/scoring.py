@@ -18,7 +18,9 @@ from pymc_discpost.tables.columns import Column
 # exp gives no less than this, in single precision too, so a log probability is always finite.
 _LOWEST_SCORE = -80.0
 # One column's loss biases little unless it is among the most telling.
-_CORRECTED_COLUMNS, _CORRECTION_ROWS, _CORRECTION_DRAWS = 2, 300, 12
+_CORRECTED_COLUMNS = 2
+_CORRECTION_ROWS = 300
+_CORRECTION_DRAWS = 12
 # Where at least this share of a marked column was missing, the fit knows what such a row implies.
 _FAMILIAR_GAPS = 0.25
 _GAP_DIMS = {
@@ -62,7 +64,8 @@ class SmoothTerms:
         posterior: xr.Dataset,
     ) -> Self:
         """Fit the model of the gaps to the rows, and correct its bias on them."""
-        basis, cells = prior.basis, rows.cells
+        basis = prior.basis
+        cells = rows.cells
         gappy = np.flatnonzero(np.isnan(cells).any(axis=0))
         gap_model = GapModel.learn(
             np.hstack([basis.terms(cells), np.isnan(cells[:, gappy])]),
@@ -87,12 +90,14 @@ class SmoothTerms:
         """The inverse of `to_groups`."""
         arrays = {name: values.to_numpy() for name, values in groups["gaps"].items()}
         basis = Basis.from_dataset(groups["basis"], columns)
-        gappy, offsets = arrays.pop("gappy"), arrays.pop("offsets")
+        gappy = arrays.pop("gappy")
+        offsets = arrays.pop("offsets")
         return cls(basis, gappy, GapModel(**arrays), offsets)
 
     def offset(self, lost: np.ndarray) -> np.ndarray:
         """For a row that lacks these columns: exact for one and for all, and linear between."""
-        each, together = self.offsets[:-1], self.offsets[-1]
+        each = self.offsets[:-1]
+        together = self.offsets[-1]
         share = 1.0 if lost.all() else (lost.sum() - 1) / (len(lost) - 1)
         return lost @ each + share * (together - each.sum(axis=0))
 
@@ -128,7 +133,8 @@ class SmoothScorer(Scorer):
         gaps = np.isnan(cells)
         lost, unexpected = self._to_complete(cells)
         terms = np.hstack([self._terms.basis.terms(cells), (gaps & ~lost)[:, self._gappy]])
-        scores, is_whole = self._scores(terms, slice(None)), ~lost.any(axis=1)
+        scores = self._scores(terms, slice(None))
+        is_whole = ~lost.any(axis=1)
         logs = np.empty((self._classes, *scores.shape[1:]))
         logs[..., is_whole] = np.log(self._by_class(scores[..., is_whole]))
         for i in np.flatnonzero(~is_whole):
@@ -139,7 +145,8 @@ class SmoothScorer(Scorer):
 
     def _to_complete(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gaps that are lost values; and the marks too rare to say what those values were."""
-        lost, unexpected = np.isnan(cells) & self._completes_gaps, np.zeros(cells.shape, bool)
+        lost = np.isnan(cells) & self._completes_gaps
+        unexpected = np.zeros(cells.shape, bool)
         for source, mark in self._marks.items():
             if self._is_familiar[source]:
                 lost[:, source] &= cells[:, mark] != 1
@@ -175,7 +182,8 @@ class SmoothScorer(Scorer):
         self, scores: np.ndarray, terms: np.ndarray, lost: np.ndarray, unexpected: np.ndarray
     ) -> np.ndarray:
         """One row's probabilities (classes, draws), given the `scores` of its seen terms."""
-        missing, unknown = lost[self._owners], (lost | unexpected)[self._owners]
+        missing = lost[self._owners]
+        unknown = (lost | unexpected)[self._owners]
         completions, importance = self._terms.gap_model.complete(terms, unknown)
         completions = completions[..., missing[unknown]]
         means = np.empty((self._classes, scores.shape[1]))
@@ -217,7 +225,8 @@ def _fit_offsets(
     step = max(1, posterior.sizes["chain"] * posterior.sizes["draw"] // _CORRECTION_DRAWS)
     scorer = SmoothScorer(prior, columns, terms, posterior.isel(draw=slice(None, None, step)))
     some = np.unique(np.linspace(0, len(rows.codes) - 1, _CORRECTION_ROWS, dtype=int))
-    cells, weights = rows.cells[some], rows.weights[some]
+    cells = rows.cells[some]
+    weights = rows.weights[some]
     _, *alone = scorer.alone(cells, range(len(columns)))
     telling = np.argsort([np.exp(logs).mean(axis=1).var(axis=1).sum() for logs in alone])
     target = np.average(scorer.probabilities(cells), axis=0, weights=weights)
