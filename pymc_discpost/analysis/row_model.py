@@ -16,7 +16,7 @@ from pymc_discpost.analysis.discover import KEEP_AS_PARAMETER, Discovery, couple
 from pymc_discpost.analysis.long_data import ObservationSet
 from pymc_discpost.analysis.probe import LARGEST_PROBE
 from pymc_discpost.analysis.recheck import check_at_probe
-from pymc_discpost.analysis.sites import SiteReader, event_ndim
+from pymc_discpost.analysis.sites import SiteReader, event_ndim, is_narrowed
 from pymc_discpost.analysis.slicer import RowsMixed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import before_casts, constant, fold, free_inputs, reads, substitute
@@ -24,7 +24,7 @@ from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.named import named_in
 from pymc_discpost.rows.alignment import axes_in
-from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Site, Term
+from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Segment, Site, Term
 
 
 def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | None) -> RowModel:
@@ -52,10 +52,12 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
     if can_probe:
         check_at_probe(found, terms, arrays)
 
-    for name in reversed(names):  # A latent that nothing reads sums to one.
-        if sources[name] is None and not _is_parent(name, values[name], terms):
+    narrowed = {name for name in names if is_narrowed(found.variables[name], found)}
+    for name in reversed(names):  # A latent that nothing reads or bounds sums to one.
+        is_whole_latent = sources[name] is None and name not in narrowed
+        if is_whole_latent and not _is_parent(name, values[name], terms):
             terms = [term for term in terms if term.name != name]
-            _ = values.pop(name)
+            del values[name]
 
     def guarded(term: Term) -> TensorVariable:
         value = values.get(term.name)
@@ -63,6 +65,11 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         return guard(
             term.graph, value, {*parameters.values(), *values.values()} - {value}, always=is_fragile
         )
+
+    def guarded_segment(name: str, segment: Segment) -> Segment:
+        if segment.log_density is None:
+            return segment
+        return replace(segment, log_density=guarded(Term(name, segment.log_density)))
 
     sites = {}
     for name, value in values.items():
@@ -73,6 +80,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         is_real = value.dtype.startswith("float")
         ndim = event_ndim(found, name, term.graph, value)
         with rows_kept_apart(name):
+            segments = reader.segments(narrowed=name in narrowed) if is_real else ()
             sites[name] = Site(
                 **vars(array),
                 logp=guarded(term),
@@ -81,7 +89,8 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
                 is_parent=is_parent,
                 event_ndim=ndim,
                 icdf=reader.icdf() if is_parent and is_real else None,
-                unconstrained=reader.unconstrained(array.axis) if is_real else None,
+                segments=tuple(guarded_segment(name, x) for x in segments),
+                is_narrowed=name in narrowed,
             )
     potentials = [replace(term, graph=guarded(term)) for term in terms if term.name not in sites]
     unknown = {*parameters.values(), *(x.value for x in sites.values() if x.observed is None)}

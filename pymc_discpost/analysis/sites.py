@@ -4,31 +4,27 @@ from contextlib import suppress
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from pymc.logprob import transforms
 from pymc.logprob.abstract import MeasurableOp
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.analysis.long_data import ObservationSet
+from pymc_discpost.analysis.segments import as_bounds, segments_of
 from pymc_discpost.analysis.slicer import RowsMixed
 from pymc_discpost.analysis.variables import ModelVariable
-from pymc_discpost.compat.graphs import default_transform, support_point
+from pymc_discpost.compat.graphs import (
+    default_transform,
+    transform_range,
+    untruncated,
+)
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import carriers, has_links
 from pymc_discpost.graph.edit import descendants, free_inputs
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.rows.structure import Distribution, Unconstrained
-
-_ONE_TO_ONE = (
-    transforms.LogTransform,
-    transforms.LogOddsTransform,
-    transforms.IntervalTransform,
-    type(pm.distributions.transforms.log_exp_m1),
-)
+from pymc_discpost.rows.structure import Distribution, Segment
 
 
 class SiteReader:
@@ -46,8 +42,10 @@ class SiteReader:
         self._observations = observations
         self._known = known
 
-    def _one_row(self, graph: TensorVariable, axis: int | None = None) -> TensorVariable:
-        result = self._found.one_row(self._found.normalise(graph), self._observations, axis)
+    def _one_row(self, graph: TensorVariable) -> TensorVariable:
+        return self._checked(self._found.one_row(self._found.normalise(graph), self._observations))
+
+    def _checked(self, result: TensorVariable) -> TensorVariable:
         if not self._known.issuperset(free_inputs([result])):
             raise RowsMixed("reading all the rows")
         return result
@@ -55,9 +53,7 @@ class SiteReader:
     def distribution(self, rv: TensorVariable | None = None) -> Distribution:
         """The op and its parameters."""
         node = (self._variable.rv if rv is None else rv).owner
-        operands = [operand for operand in node.inputs if isinstance(operand.type, TensorType)]
-        with suppress(AttributeError, NotImplementedError, TypeError, ValueError):
-            operands = list(node.op.dist_params(node))
+        operands = _operands(node)
         inner = [x for x in operands if x.owner and isinstance(x.owner.op, MeasurableOp)]
         try:
             parameters = tuple(self._one_row(x) for x in operands if x not in inner)
@@ -74,52 +70,57 @@ class SiteReader:
         except (NotImplementedError, RowsMixed):
             return None
 
-    def unconstrained(self, axis: int) -> Unconstrained | None:
-        """How the sampler would reach the variable's values, if it does so cell by cell."""
-        name = self._variable.name
-        rv = self._variable.rv
-        free = self._variable.placeholder
-        usual = default_transform(rv.owner.op, rv)
-        inputs = rv.owner.inputs
-        transform = self._variable.transform or usual
-        if transform is not None and not isinstance(transform, _ONE_TO_ONE):
-            if type(transform) is type(usual):
-                return None
-            raise ModelError(
-                f'"{name}" is a per-row latent with the transform "{transform.name}", which '
-                "changes its support in a way that cannot be integrated over. Build it from "
-                "unconstrained variables instead."
-            )
-        narrows = not np.allclose(self._ends(transform), self._ends(usual))
-        start = pt.zeros_like(free)
-        with suppress(NotImplementedError):
-            typical = support_point(rv)
-            typical = typical if transform is None else transform.forward(typical, *inputs)
-            start = pt.switch(pt.isnan(typical) | pt.isinf(typical), 0.0, typical)
-        value = free
-        slope = pt.zeros_like(free)
-        if transform is not None:
-            value = transform.backward(free, *inputs)
-            slope = transform.log_jac_det(free, *inputs)
-        try:
-            value, slope, start = (self._one_row(x, axis) for x in (value, slope, start))
-        except RowsMixed:
-            if narrows:
-                raise
-            return None
-        return Unconstrained(value, slope, start, narrows)
-
-    def _ends(self, transform: transforms.Transform | None) -> np.ndarray:
-        """The ends of a transform's range, at the probe point."""
+    def segments(self, *, narrowed: bool) -> tuple[Segment, ...]:
+        """The parts of a continuous distribution, within the bounds of its transform."""
         variable = self._variable
-        evaluate = Interpreter(self._found.probe)
-        far = [np.full(evaluate(variable.placeholder).shape, end) for end in (-1e30, 1e30)]
-        if transform is not None:
-            far = [
-                evaluate(transform.backward(pt.as_tensor(x), *variable.rv.owner.inputs))
-                for x in far
-            ]
-        return np.clip(far, -1e20, 1e20)
+        try:
+            segments = segments_of(variable.rv, variable.placeholder)
+            if narrowed:
+                ends = as_bounds(transform_range(variable.transform, variable.rv.owner.inputs))
+                segments = [segment.within(*ends) for segment in segments]
+            return tuple(segment.edited(self._cell_by_cell) for segment in segments)
+        except (NotImplementedError, RowsMixed):
+            return ()
+
+    def _cell_by_cell(self, graph: TensorVariable) -> TensorVariable:
+        """The one-row form of something that broadcasts against the variable."""
+        found = self._found
+        normal = found.normalise(graph)
+        place = found.place_of(whole := found.values[self._variable.name])
+        assert place is not None
+        axis = place[1] - whole.ndim + normal.ndim
+        if axis < 0 or normal.type.shape[axis] != whole.type.shape[place[1]]:
+            return self._one_row(graph)
+        return self._checked(found.one_row(normal, self._observations, axis))
+
+
+def _operands(node: Apply) -> list[TensorVariable]:
+    """A distribution's parameters and components, without its size."""
+    if isinstance(node.op, pm.Truncated):
+        return [untruncated(node.default_output()), *node.inputs[-2:]]
+    with suppress(AttributeError, NotImplementedError, TypeError, ValueError):
+        return list(node.op.dist_params(node))
+    return [operand for operand in node.inputs if isinstance(operand.type, TensorType)]
+
+
+def is_narrowed(variable: ModelVariable, found: Discovery) -> bool:
+    """Whether a transform keeps the variable from some values that its distribution can take."""
+    rv = variable.rv
+    if variable.transform is None:
+        return False
+    usual = default_transform(rv.owner.op, rv)
+    ends, usual_ends = (transform_range(x, rv.owner.inputs) for x in (variable.transform, usual))
+    if ends is None and type(variable.transform) is not type(usual):
+        raise ModelError(
+            f'"{variable.name}" is a per-row latent with the transform '
+            f'"{variable.transform.name}", which changes its support in a way that cannot be '
+            "integrated over. Build it from unconstrained variables instead."
+        )
+    if ends is None or usual_ends is None:
+        return False
+    evaluate = Interpreter(found.probe)
+    pairs = zip(as_bounds(ends), as_bounds(usual_ends), strict=True)
+    return any(np.any(evaluate(given) != evaluate(default)) for given, default in pairs)
 
 
 def event_ndim(found: Discovery, name: str, logp: TensorVariable, value: TensorVariable) -> int:

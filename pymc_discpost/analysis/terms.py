@@ -18,17 +18,21 @@ from pymc_discpost.graph.edit import fold_node, reads, reapply, rebuild, scalar_
 from pymc_discpost.graph.interpret import Interpreter
 
 
-def log_density(variable: ModelVariable) -> TensorVariable:
-    """The variable's logp at its placeholder."""
+def logp_of(rv: TensorVariable, value: TensorVariable) -> TensorVariable:
+    """`pm.logp`, with any constant bounds in the open."""
 
     def fold_padding(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
         outputs = reapply(node, inputs)
         return fold_node(outputs) if isinstance(node.op, DimShuffle | Elemwise) else outputs
 
     # PyMC leaves out an infinite bound, whose gradient is NaN, only if it is a plain constant.
-    [rv] = rebuild([variable.rv], {}, fold_padding)
+    return pm.logp(rebuild([rv], {}, fold_padding)[0], value, warn_rvs=False)
+
+
+def log_density(variable: ModelVariable) -> TensorVariable:
+    """The variable's logp at its placeholder."""
     try:
-        return pm.logp(rv, variable.placeholder, warn_rvs=False)
+        return logp_of(variable.rv, variable.placeholder)
     except NotImplementedError as error:
         raise ModelError(
             f'"{variable.name}" has no logp ({error}), so it cannot be evaluated under other '

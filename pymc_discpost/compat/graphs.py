@@ -12,18 +12,29 @@ import pytensor.tensor as pt
 from pymc.data import MinibatchOp as MinibatchOp
 from pymc.distributions.distribution import PartialObservedRV as PartialObservedRV
 from pymc.distributions.distribution import support_point as support_point
+from pymc.distributions.mixture import MixtureRV, _HurdleRV
 from pymc.distributions.transforms import _default_transform
+from pymc.logprob import transforms
 from pymc.logprob.abstract import _logprob
+from pymc.logprob.transforms import Transform
 from pymc.model.fgraph import deepcopy_shared_variable as deepcopy_shared_variable
 from pymc.pytensorf import normalize_rng_param as normalize_rng_param
 from pymc.variational.minibatch_rv import MinibatchRandomVariable as MinibatchRandomVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
-from pytensor.tensor import subtensor
+from pytensor.tensor import TensorLike, subtensor
 from pytensor.tensor.type_other import NoneTypeT, SliceType
 from pytensor.tensor.variable import TensorVariable
 
 default_transform = _default_transform
+# A hurdle is no `pm.Mixture`, though its inputs are those of one.
+AnyMixture = MixtureRV | _HurdleRV
+_RANGES = {
+    transforms.LogTransform: (0.0, np.inf),
+    transforms.LogOddsTransform: (0.0, 1.0),
+    transforms.CircularTransform: (-np.pi, np.pi),
+    type(pm.distributions.transforms.log_exp_m1): (0.0, np.inf),
+}
 # What `freeze_model` returns is no `pm.Model`.
 AnyModel: type[pm.Model] = getattr(pm.model.core, "BaseModel", pm.Model)
 register_logp = _logprob.register
@@ -58,6 +69,23 @@ def input_shapes(arguments: Sequence[Sequence]) -> Sequence:
 def is_logsumexp(op: Op) -> bool:
     """Whether this is the op for log(sum(exp(x))), which only PyTensor 3 has."""
     return type(op).__name__ == "LogSumExp"
+
+
+def transform_range(
+    transform: Transform | None, inputs: Sequence[Variable]
+) -> tuple[TensorLike, TensorLike] | None:
+    """The bounds of a transform's values, given its variable's inputs; None if it has none."""
+    if transform is None:
+        return -np.inf, np.inf
+    if isinstance(transform, transforms.IntervalTransform):
+        lower, upper = transform.args_fn(*inputs)
+        return -np.inf if lower is None else lower, np.inf if upper is None else upper
+    return next((ends for kind, ends in _RANGES.items() if isinstance(transform, kind)), None)
+
+
+def untruncated(rv: TensorVariable) -> TensorVariable:
+    """The distribution inside a `pm.Truncated`."""
+    return rv.owner.op.base_rv_op.make_node(*rv.owner.inputs[:-2]).default_output()
 
 
 def advanced_index(base: TensorVariable, indices: Sequence[TensorVariable]) -> TensorVariable:

@@ -13,6 +13,7 @@ from pymc_discpost.errors import DataError, IntegrationWarning
 from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.joint.marginals.integration import BUDGET, Integration
 from pymc_discpost.joint.marginals.reduction import OverBudget
+from pymc_discpost.joint.mass import lost_mass, needs_checking
 from pymc_discpost.joint.matrix import Joint, build_joint
 from pymc_discpost.rows.draws import Draws
 from pymc_discpost.rows.table import Table
@@ -135,10 +136,21 @@ def accurate_joint(
     An order that the user gave is checked, but never changed.
     """
     joint = build_joint(analysis, table, integration)
-    if not joint.orders or joint.is_monte_carlo:
+    if joint.is_monte_carlo or not (joint.orders or needs_checking(analysis, table)):
         return integration, joint
     rows = _hardest_rows(table)
-    gauge = Gauge(analysis, table.take(rows), draws.thinned(_DRAWS_CHECKED), weight)
+    sample = table.take(rows)
+    draws = draws.thinned(_DRAWS_CHECKED)
+    for name, mass in lost_mass(analysis, sample, draws).items():
+        message = (
+            f'The nodes of "{name}" hold a prior mass of {mass:.3g} {where}, where it should be 1. '
+            "Its density is not normalised, or it has atoms or narrow parts that they miss. Write "
+            "it with pm.Mixture, pm.Censored or pm.Truncated, whose parts are known."
+        )
+        warn(message, IntegrationWarning)
+    if not joint.orders:
+        return integration, joint
+    gauge = Gauge(analysis, sample, draws, weight)
     gauge.joints |= {integration: joint} if len(rows) == len(table) else {}
     reports = {}
     for rule in _ladder(integration, gauge):

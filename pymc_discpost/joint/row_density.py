@@ -89,7 +89,7 @@ class RowDensity:
     ) -> tuple[list[LogTerm], Choice]:
         """The terms with a count or continuous target turned into a latent, and that latent."""
         site = self.analysis.row.target
-        choice = self._within_bounds(site) if bounded else self._choice(site, None)
+        choice = self._within_bounds(site) if bounded else self.choice(site, None)
         value = {site.value: self.indexed(choice.value.astype(site.value.dtype))}
         others = [term for term in terms if term is not self._term_of_target]
         graphs = rebuild([term.graph for term in others], value, reapply)
@@ -147,7 +147,8 @@ class RowDensity:
     def _within_bounds(self, site: Site) -> Choice:
         return within_bounds(self.analysis.target, site, self.inputs, self.rule)
 
-    def _choice(self, site: Site, seen: TensorVariable | None) -> Choice:
+    def choice(self, site: Site, seen: TensorVariable | None) -> Choice:
+        """A variable in terms of new unknowns, given those of its cells that are `seen`."""
         has_bounds = site is self.analysis.row.target and self.inputs.table.within is not None
         if has_bounds and self.target == "as given":
             return self._within_bounds(site)
@@ -158,12 +159,12 @@ class RowDensity:
     def _add_unknown(self, site: Site) -> None:
         seen = self.inputs.seen(site)
         if seen is None:
-            return self._add_choice(site, self._choice(site, None))
+            return self._add_choice(site, self.choice(site, None))
         self.paths[site.name] = "general path"
         if (known := seen_logp(site, self.inputs)) is None:
             return self._add_choice(site, gaps_as_unknown(site, self.inputs), site.present)
         self._add(site.name, known[0], site.present)
-        self._add_choice(site, self._only_in_gaps(site, self._choice(site, seen), seen))
+        self._add_choice(site, self._only_in_gaps(site, self.choice(site, seen), seen))
 
     def _add_choice(
         self, site: Site, choice: Choice, present: TensorVariable | None = None

@@ -13,6 +13,7 @@ from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.variable import TensorVariable
 from scipy.special import gammaln, softmax, xlogy
 
+from pymc_discpost.compat.graphs import AnyMixture
 from pymc_discpost.graph.edit import reads
 from pymc_discpost.joint.marginals.missing import are_whole_events
 from pymc_discpost.rows.structure import Distribution, Site
@@ -34,7 +35,7 @@ def can_be_simulated(site: Site, gaps: np.ndarray) -> bool:
     """Whether nothing else reads the gaps, and a rule here draws them."""
 
     def has_generator(distribution: Distribution) -> bool:
-        is_wrapper = isinstance(distribution.op, pm.Censored | pm.Mixture | pm.DiracDelta)
+        is_wrapper = isinstance(distribution.op, pm.Censored | AnyMixture | pm.DiracDelta)
         is_plain = isinstance(distribution.op, RandomVariable) and not distribution.name.startswith(
             "CustomDist"
         )
@@ -106,7 +107,7 @@ def _censored(
     return np.clip(_simulate(inner.op, inner, given, shape, rng), *bounds)
 
 
-@_simulate.register(pm.Mixture)
+@_simulate.register(AnyMixture)
 def _mixture(
     op: Op, distribution: Distribution, given: Parameters, shape: Shape, rng: Rng
 ) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import scipy.sparse
 from pytensor.graph.basic import Variable
 from pytensor.graph.op import Op
@@ -79,19 +80,38 @@ class Distribution:
 
 
 @dataclass(frozen=True, eq=False)
-class Unconstrained:
-    """A continuous variable as a function of a real number, for which its placeholder stands.
+class Segment:
+    """A part of a continuous variable's distribution: a density between two bounds, or an atom.
 
-    `start` is a typical such number. It `narrows` if the user's transform cuts the support short.
+    Attributes
+    ----------
+    log_weight
+        Its weight in a mixture, which for an atom is all its mass.
+    log_density
+        A graph of the variable's placeholder; None for an atom.
+    lower, upper
+        They may be infinite. An atom lies at both.
+    typical
+        A value with a high density, if the bounds allow it.
     """
 
-    value: TensorVariable
-    log_slope: TensorVariable
-    start: TensorVariable
-    narrows: bool
+    log_weight: TensorVariable
+    log_density: TensorVariable | None
+    lower: TensorVariable
+    upper: TensorVariable
+    typical: TensorVariable
 
-    def edited(self, edit: Edit) -> "Unconstrained":
-        return Unconstrained(edit(self.value), edit(self.log_slope), edit(self.start), self.narrows)
+    def edited(self, edit: Edit) -> "Segment":
+        return Segment(*(None if x is None else edit(x) for x in vars(self).values()))
+
+    def within(self, lower: TensorVariable, upper: TensorVariable) -> "Segment":
+        """What is left of it between these bounds, which are inclusive. It is not normalised."""
+        if self.log_density is None:
+            is_inside = (lower <= self.lower) & (self.lower <= upper)
+            return replace(self, log_weight=pt.switch(is_inside, self.log_weight, -np.inf))
+        return replace(
+            self, lower=pt.maximum(self.lower, lower), upper=pt.minimum(self.upper, upper)
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -122,6 +142,10 @@ class Site(RowArray):
         The number of trailing axes along which its cells may depend on each other.
     icdf
         The inverse CDF, which reads `value` as a quantile.
+    segments
+        The parts that add up to a continuous distribution, if they are known.
+    is_narrowed
+        Whether bounds, such as a transform's, cut off some of its mass. The rest is then evidence.
     present
         Once observations are padded to one length, the mask of the real ones, which is its first
         axis.
@@ -133,7 +157,8 @@ class Site(RowArray):
     is_parent: bool
     event_ndim: int
     icdf: TensorVariable | None = None
-    unconstrained: Unconstrained | None = None
+    segments: tuple[Segment, ...] = ()
+    is_narrowed: bool = False
     present: TensorVariable | None = None
 
     @property
@@ -152,7 +177,7 @@ class Site(RowArray):
             logp=edit(self.logp),
             distribution=self.distribution.edited(edit),
             icdf=None if self.icdf is None else edit(self.icdf),
-            unconstrained=self.unconstrained and self.unconstrained.edited(edit),
+            segments=tuple(segment.edited(edit) for segment in self.segments),
         )
 
 

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import singledispatch
+from functools import reduce, singledispatch
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import AnyMixture
 from pymc_discpost.rows.structure import Distribution
 
 # A parameter's values over all the rows, or None if it is not known from the data alone.
@@ -67,13 +69,28 @@ def _between_parameters(op: Op, distribution: Distribution, of: _Extremes) -> Bo
 
 @_bounds.register(pm.Truncated | pm.Censored)
 def _cut_off(op: Op, distribution: Distribution, of: _Extremes) -> Bounds:
-    *inner, lower, upper = distribution.parameters
-    [base] = distribution.components or [Distribution(op.base_rv_op, tuple(inner))]
+    lower, upper = distribution.parameters
+    [base] = distribution.components
     inner_lower, inner_upper = _bounds(base.op, base, of)
     return max(inner_lower, of.least(lower)), min(inner_upper, of.most(upper))
 
 
-@_bounds.register(pm.Mixture)
+@_bounds.register(AnyMixture)
 def _mixture(op: Op, distribution: Distribution, of: _Extremes) -> Bounds:
     lowers, uppers = zip(*(_bounds(c.op, c, of) for c in distribution.components), strict=True)
     return min(lowers), max(uppers)
+
+
+def least_value(distribution: Distribution) -> TensorVariable | None:
+    """A graph of the least value, for a distribution that takes it from a parameter."""
+    op = distribution.op
+    if isinstance(op, pm.DiscreteUniform | pm.DiracDelta):
+        return distribution.parameters[0]
+    inner = [least_value(component) for component in distribution.components]
+    if (
+        not inner
+        or any(x is None for x in inner)
+        or (len(inner) == 1 and isinstance(op, AnyMixture))
+    ):
+        return None
+    return reduce(pt.minimum, inner)

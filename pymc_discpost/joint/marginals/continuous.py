@@ -11,14 +11,13 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import substitute
-from pymc_discpost.joint.marginals.quadrature import real_number
+from pymc_discpost.graph.edit import is_filled_with, substitute
+from pymc_discpost.joint.marginals.intervals import over_segments
 from pymc_discpost.joint.marginals.submatrices import conditional_normal
 from pymc_discpost.joint.marginals.unknown import Choice
-from pymc_discpost.rows.structure import Distribution, Site, Unconstrained
+from pymc_discpost.rows.structure import Segment, Site
 
 Shape = tuple[int, ...]
-_REACH = 30.0
 
 
 class Rule(Protocol):
@@ -37,28 +36,30 @@ class Rule(Protocol):
 
 def integrate(site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
     """The variable's value and log weight in terms of unknowns, given the cells that are `seen`."""
-    if site.unconstrained is not None and site.unconstrained.narrows:
-        return _by_density(site, site.unconstrained, rule)
-    return _integrate(site.distribution.op, site, seen, rule)
+    method = _by_density if site.is_narrowed else _integrate
+    return method(site.distribution.op, site, seen, rule)
 
 
 @singledispatch
 def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
+    """The rule of one distribution. Nodes that cannot move do best on an inverse CDF."""
+    is_plain = len(site.segments) == 1
+    by_icdf = not site.segments or (is_plain and not rule.follows_posterior)
+    if site.icdf is None or not site.is_cellwise or not by_icdf:
+        return _by_density(op, site, seen, rule)
+    shape = site.value.type.shape
+    standard = rule.uniform(site.name, shape)
+    median = substitute(site.icdf, {site.value: pt.full(shape, 0.5, dtype=site.value.dtype)})
+    is_valid = substitute(site.logp, {site.value: median}) > -np.inf
+    value = substitute(site.icdf, {site.value: standard.value})
+    return _where_valid(replace(standard, value=value), is_valid)
+
+
+def _by_density(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
     # A vector's cells may depend on each other, but only if each ranges over the whole line.
-    is_free = (
-        site.unconstrained is not None and site.unconstrained.value is site.value and seen is None
-    )
-    has_density = (site.is_cellwise or is_free) and not has_atoms(site.distribution)
-    has_icdf = site.icdf is not None and site.is_cellwise
-    if has_density and site.unconstrained and (rule.follows_posterior or not has_icdf):
-        return _by_density(site, site.unconstrained, rule)
-    if has_icdf:
-        shape = site.value.type.shape
-        standard = rule.uniform(site.name, shape)
-        median = substitute(site.icdf, {site.value: pt.full(shape, 0.5, dtype=site.value.dtype)})
-        is_valid = substitute(site.logp, {site.value: median}) > -np.inf
-        value = substitute(site.icdf, {site.value: standard.value})
-        return _where_valid(replace(standard, value=value), is_valid)
+    is_free = seen is None and len(site.segments) == 1 and _is_unbounded(site.segments[0])
+    if site.segments and (site.is_cellwise or is_free):
+        return over_segments(site, rule.normal(site.name, site.value.type.shape))
     what = "must be integrated out" if seen is None else "has gaps that must be integrated out"
     raise ModelError(
         f'"{site.name}" {what}, but no rule fits its {site.distribution.name} distribution, which '
@@ -67,32 +68,8 @@ def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rul
     )
 
 
-def has_atoms(distribution: Distribution) -> bool:
-    op = distribution.op
-    is_mixed = (
-        op is None or isinstance(op, pm.Censored | pm.DiracDelta) or "Hurdle" in distribution.name
-    )
-    return is_mixed or any(map(has_atoms, distribution.components))
-
-
-def _by_density(site: Site, free: Unconstrained, rule: Rule) -> Choice:
-    """Any density, on the scale on which a sampler would move."""
-    number, choice = real_number(rule.normal(site.name, site.value.type.shape), free.start, 1.0)
-    inside = number
-    if free.value is not site.value:  # Further out, a bounded value rounds to its bound.
-        inside = pt.clip(
-            number, pt.minimum(free.start, 0) - _REACH, pt.maximum(free.start, 0) + _REACH
-        )
-    value, log_slope = (
-        substitute(x, {site.value: inside.astype(x.dtype)}) for x in (free.value, free.log_slope)
-    )
-    density = substitute(site.logp, {site.value: value})
-    if not site.is_cellwise:
-        return replace(choice, value=value, log_weight=choice.log_weight.sum() + density.sum())
-    density += log_slope
-    if inside is not number:
-        density = pt.switch(pt.eq(inside, number), density, -np.inf)
-    return choice.weighted(value, density)
+def _is_unbounded(segment: Segment) -> bool:
+    return is_filled_with(segment.lower, -np.inf) and is_filled_with(segment.upper, np.inf)
 
 
 @_integrate.register(pm.Normal | pm.LogNormal)

@@ -3,16 +3,17 @@
 import numpy as np
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import substitute
+from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
 from pymc_discpost.rows.structure import Site
-from pymc_discpost.rows.support import Known, bounds
+from pymc_discpost.rows.support import Known, bounds, least_value
 
 
 def enumerate_values(site: Site, known: Known) -> Choice:
     """One state for each value; for a count without an upper bound, its excess over the lower."""
-    lower, upper = bounds(site.distribution, known) if site.is_cellwise else (-np.inf, np.inf)
-    if not np.isfinite(lower):
+    lower, upper = bounds(site.distribution, known)
+    first = constant(int(lower)) if np.isfinite(lower) else least_value(site.distribution)
+    if first is None or not site.is_cellwise:
         what = "is a latent" if site.observed is None else "has gaps that must be summed out"
         raise ModelError(
             f'"{site.name}" {what}, but the values of its {site.distribution.name} distribution '
@@ -22,8 +23,8 @@ def enumerate_values(site: Site, known: Known) -> Choice:
     index = new_index(site.value.type.shape)
     how = None
     unknown = Unknown(site.name, index, "count")
-    if np.isfinite(upper):
+    if np.isfinite(upper - lower):
         unknown = Unknown(site.name, index, states=int(upper - lower) + 1)
         how = f"summed over {unknown.states} values"
-    value = (index + int(lower) if lower else index).astype(site.value.dtype)
+    value = (index + first if lower else index).astype(site.value.dtype)
     return Choice(value, substitute(site.logp, {site.value: value}), how, [unknown])

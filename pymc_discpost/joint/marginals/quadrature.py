@@ -85,6 +85,8 @@ class Quadrature:
         if not self.follows_posterior:
             return FixedNodes(self._order(_NORMAL_ORDER))
         usual = Adaptive.of(len(block), order, 0).order
+        if len(block) == 1 and block[0].is_unimodal:
+            usual //= 2
         return Adaptive.of(len(block), order or min(usual, self.cap or usual), refinement)
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Choice:

@@ -25,6 +25,8 @@ class Unknown:
         every row.
     flat
         The cells of a Normal unknown whose whole density is in the terms after all.
+    is_unimodal
+        Whether it stands for one component at a time, so that half the nodes will do.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Unknown:
     seen: TensorVariable | None = None
     gaps: np.ndarray | None = None
     flat: TensorVariable | None = None
+    is_unimodal: bool = False
 
     @property
     def plates(self) -> tuple[int, ...]:
