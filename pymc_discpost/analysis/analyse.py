@@ -8,6 +8,7 @@ import pymc as pm
 from pymc.logprob.utils import ParameterValueError
 
 from pymc_discpost.analysis.class_names import class_names
+from pymc_discpost.analysis.computed import place_sources, with_computed_containers
 from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.analysis.leaks import refuse_leaks
 from pymc_discpost.analysis.probe import observed_value
@@ -78,7 +79,11 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
     named = None if latents is None else _latent_names(parts, latents)
     try:
         found = Discovery(model, parts, target, named)
-        row = one_row_model(model, found, named)
+        parts, formulas = with_computed_containers(found)
+        if formulas:
+            found = Discovery(model, parts, target, named)
+            place_sources(found, formulas)
+        row = one_row_model(model, found, named, formulas)
     except IndexError as error:
         raise DataError(
             f"A label or a code is out of range for the array that it indexes ({error}). Number "

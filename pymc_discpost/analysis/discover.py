@@ -108,6 +108,11 @@ class Discovery:
         return [self.slicer, *(observations.slicer for observations in self.observation_sets)]
 
     @property
+    def innermost_first(self) -> list[ObservationSet]:
+        """The sets of observations. A graph of replicates reads their visits too."""
+        return sorted(self.observation_sets, key=lambda each: -len(each.lineage))
+
+    @property
     def inlined(self) -> set[str]:
         """The Deterministics that have lost their name somewhere in the one-row graphs."""
         return self.normalise.inlined.union(*(slicer.inlined for slicer in self.slicers))
@@ -199,34 +204,32 @@ class Discovery:
         return True
 
     def _traced(self, graph: TensorVariable) -> Piece:
-        observations = next(
-            (
-                observations
-                for observations in self.observation_sets
-                if observations.is_read_by(graph)
-            ),
-            None,
-        )
+        observations = next((x for x in self.innermost_first if x.is_read_by(graph)), None)
         if observations is None:
             try:
                 axis = self.slicer.trace(graph)
             except RowsIndexed as error:
-                if (
-                    observations := self._add_observations(error.index)
-                ) is None or not observations.is_read_by(graph):
+                observations = self._add_observations(error.index)
+                if observations is None or not observations.is_read_by(graph):
                     raise
         if observations is not None:
             observations.align_index()
+            while (index := observations.nested_index(graph)) is not None:
+                observations = self._add_observations(index, observations)
+                assert observations is not None
+                observations.align_index()
             axis = observations.slicer.trace(observations.cut(graph))
         if axis is None:
             raise RowsMixed("a reduction over the rows")
         return Piece(graph, observations)
 
-    def _add_observations(self, index: TensorVariable) -> ObservationSet | None:
+    def _add_observations(
+        self, index: TensorVariable, parent: ObservationSet | None = None
+    ) -> ObservationSet | None:
         if (vector := as_observation_index(index, set(self.values.values()))) is None:
             return None
         self.observation_sets.append(
-            ObservationSet(vector, self.slicer, self.normalise, self._removable)
+            ObservationSet(vector, self.slicer, self.normalise, self._removable, parent)
         )
         return self.observation_sets[-1]
 
@@ -272,9 +275,7 @@ class Discovery:
         if not any(n > 1 for n in self.values[variable.name].type.shape):
             return []
         term = self.normalise(self._written(variable))
-        known = [
-            observations for observations in self.observation_sets if observations.is_read_by(term)
-        ]
+        known = [x for x in self.innermost_first if x.is_read_by(term)]
         for node in toposort([] if known else [term]):
             for axis, index in enumerate(node.inputs[1:] if isinstance(node.op, Gather) else ()):
                 sources = origins(node.inputs[0], axis)

@@ -19,6 +19,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.math import All, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.special import LogSoftmax, Softmax
@@ -174,7 +175,7 @@ class Normaliser:
         axes = list(indices)
         [first, *others] = indices.values()
         if isinstance(first, Constant) and first.ndim == 1 and not others:
-            observations = some_observations(base, axes[0], first.data, self.n_rows)
+            observations = some_observations(base, axes[0], first.data, self.n_rows, self._random)
             if observations is not None:
                 return observations
         result = gather(pt.moveaxis(base, axes, range(len(axes))), *indices.values())
@@ -230,6 +231,14 @@ def _alloc(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) 
 @_translate.register(Nonzero)
 def _nonzero(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
     return normaliser.positions(inputs[0])
+
+
+@_translate.register(Repeat)
+def _repeat(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    base, counts = inputs
+    index = constant(np.repeat(np.arange(base.type.shape[op.axis]), normaliser.fixed(counts)))
+    normaliser.masks[index] = counts
+    return [normaliser.index(base, (*[slice(None)] * op.axis, index))]
 
 
 @_translate.register(Split)

@@ -47,22 +47,23 @@ def check_at_probe(found: Discovery, terms: list[Term], arrays: dict[Variable, R
 def _probe_table(found: Discovery, arrays: dict[Variable, RowArray]) -> Table:
     whole = found.normalise.evaluate
 
-    def level(observations: Observations | None, slicer: RowSlicer, index: np.ndarray) -> Table:
+    def level(observations: Observations | None, slicer: RowSlicer) -> Table:
         values = {
             array.value: rows_first(whole(x), array.axis, array.value.type.shape[array.axis])
             for x, array in arrays.items()
             if array.observations is observations
         }
-        return Table(pd.Index(index), values | {slicer.row_number: np.arange(slicer.n)})
+        return Table(pd.RangeIndex(slicer.n), values | {slicer.row_number: np.arange(slicer.n)})
 
-    return replace(
-        level(None, found.slicer, np.arange(found.n)),
+    table = replace(
+        level(None, found.slicer),
         settings={x: whole(x) for x in [*found.values.values(), *found.containers]},
-        observations={
-            x.observations: level(x.observations, x.slicer, x.owners % found.n)
-            for x in found.observation_sets
-        },
     )
+    for each in found.observation_sets:
+        count = each.parent.slicer.n if each.parent else found.n
+        observed = level(each.observations, each.slicer)
+        table = table.with_observations(each.observations, each.owners % count, observed)
+    return table
 
 
 def _check_normal_form(name: str, written: np.ndarray, normal: np.ndarray) -> None:

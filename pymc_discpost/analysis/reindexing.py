@@ -1,5 +1,6 @@
 """Other ways in which people write long data, turned into one lookup of the rows."""
 
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -15,7 +16,7 @@ from pymc_discpost.graph.ops.gather import Gather, gather, identity_index
 
 
 def some_observations(
-    base: TensorVariable, axis: int, picks: np.ndarray, n_rows: int
+    base: TensorVariable, axis: int, picks: np.ndarray, n_rows: int, random: Collection[Variable]
 ) -> TensorVariable | None:
     """``f(u[subject])[picks]`` as ``f(u[subject[picks]])``; None if the base has no such lookup."""
 
@@ -29,6 +30,9 @@ def some_observations(
         looks_up_rows(*origin) for origin in origins(base, axis)
     ):
         return None
+
+    if any(tensor in random for tensor, _ in origins(base, axis)):
+        return None  # A variable with an entry for each observation makes the picks its replicates.
 
     @cache
     def picked(tensor: TensorVariable, along: int) -> TensorVariable:

@@ -12,6 +12,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.axis_names import name_axes
+from pymc_discpost.analysis.computed import Formula, mixing_nodes
 from pymc_discpost.analysis.discover import KEEP_AS_PARAMETER, Discovery, coupled, rows_kept_apart
 from pymc_discpost.analysis.long_data import ObservationSet
 from pymc_discpost.analysis.probe import LARGEST_PROBE
@@ -19,22 +20,40 @@ from pymc_discpost.analysis.recheck import check_at_probe
 from pymc_discpost.analysis.sites import SiteReader, event_ndim, is_narrowed
 from pymc_discpost.analysis.slicer import RowsMixed
 from pymc_discpost.errors import ModelError
+from pymc_discpost.graph.axes import rows_first
 from pymc_discpost.graph.edit import before_casts, constant, fold, free_inputs, reads, substitute
 from pymc_discpost.graph.guard import guard
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.named import named_in
 from pymc_discpost.rows.alignment import axes_in
-from pymc_discpost.rows.structure import Axis, Cells, RowArray, RowModel, Segment, Site, Term
+from pymc_discpost.rows.structure import (
+    Axis,
+    Cells,
+    Computed,
+    RowArray,
+    RowModel,
+    Segment,
+    Site,
+    Term,
+)
 
 
-def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | None) -> RowModel:
+def one_row_model(
+    model: pm.Model,
+    found: Discovery,
+    latents: Collection[str] | None,
+    formulas: dict[Variable, Formula],
+) -> RowModel:
     """Slice every per-row density, and check the result against the model as written."""
     observations = [each.observations for each in found.observation_sets]
     terms = [term for name in found.pieces for term in _terms(found, name)]
     names = [name for name in found.variables if name in found.pieces]
     parameters = {name: value for name, value in found.values.items() if name not in names}
     sources = {name: _source(found, name) for name in names}
-    checks = list(_assertions(found))
+    checks = [
+        *_assertions(found),
+        *(x for each in found.observation_sets for x in each.agreements()),
+    ]
     axes = _axes(model, found, names, parameters.values())
     wholes = [*(found.values[name] for name in names), *filter(found.place_of, found.containers)]
     arrays = {whole: _row_array(found, whole, axes[whole]) for whole in wholes}
@@ -121,7 +140,7 @@ def one_row_model(model: pm.Model, found: Discovery, latents: Collection[str] | 
         inlined=frozenset(named_in(found.written[name] for name in found.pieces).values()),
         probe={value: found.normalise.evaluate(value) for value in parameters.values()},
     )
-    row = _with_fixed_statistics(row, found)
+    row = _with_fixed_statistics(_with_formulas(row, found, formulas), found)
     kept = named_in(term.graph for term in row.terms).values()
     return replace(row, inlined=row.inlined - (set(kept) - found.inlined))
 
@@ -182,7 +201,7 @@ def _assertions(found: Discovery) -> Iterator[Term]:
     for message, condition in list(found.normalise.assertions):
         of_observations = (
             x
-            for x in found.observation_sets
+            for x in found.innermost_first
             if x.is_read_by(condition) or reads(condition, x.slicer.inputs)
         )
         observations = next(of_observations, None)
@@ -225,6 +244,45 @@ def _axes(
     return name_axes(model, [*observed, *found.containers], parameters, graphs, sources)
 
 
+def _with_formulas(row: RowModel, found: Discovery, formulas: dict[Variable, Formula]) -> RowModel:
+    """The row model in which the containers that stood in for formulas are computed covariates."""
+    by_whole = {found.normalise(x): formula for x, formula in formulas.items()}
+    computed = []
+    for whole, formula in by_whole.items():
+        if whole not in row.data_columns:
+            raise ModelError(
+                f"The model reads a {whole.name} across the rows, so it could not follow new data. "
+                "Compute it in NumPy, and wrap the result in pm.Data."
+            )
+        sources = {x: found.normalise(source) for x, source in formula.sources.items()}
+        array = vars(row.data_columns[whole])
+        computed.append(Computed(**array, **vars(replace(formula, sources=sources))))
+    return replace(
+        row,
+        computed=computed,
+        containers={x: each for x, each in row.containers.items() if x not in by_whole},
+        data_columns={x: each for x, each in row.data_columns.items() if x not in by_whole},
+    )
+
+
+def _frozen(row: RowModel, found: Discovery) -> dict[RowArray, np.ndarray]:
+    """The containers whose entries are mixed in a way that no formula could take over."""
+    graphs = [piece.graph for pieces in found.pieces.values() for piece in pieces]
+    graphs += [
+        found.normalise(before_casts(variable.observed))
+        for name, variable in found.variables.items()
+        if name in found.pieces and isinstance(variable.observed, Variable)
+    ]
+    mixed = free_inputs(x for node in mixing_nodes(found, graphs) for x in node.inputs)
+    return {
+        column: rows_first(
+            found.normalise.evaluate(whole), column.axis, column.value.type.shape[column.axis]
+        )
+        for whole, column in row.data_columns.items()
+        if whole in mixed
+    }
+
+
 def _with_fixed_statistics(row: RowModel, found: Discovery) -> RowModel:
     """What is computed from all the rows of a container, such as its mean, stays as it is now."""
     wholes = {x: constant(found.normalise.evaluate(x), x.dtype) for x in row.data_columns}
@@ -232,7 +290,7 @@ def _with_fixed_statistics(row: RowModel, found: Discovery) -> RowModel:
     def fixed(graph: TensorVariable) -> TensorVariable:
         return fold(substitute(graph, wholes)) if reads(graph, wholes) else graph
 
-    row = row.edited(fixed)
+    row = replace(row.edited(fixed), frozen=_frozen(row, found))
     sites = [
         replace(site, observed=fixed(site.observed))
         if isinstance(site.observed, Variable)

@@ -5,6 +5,7 @@ Rows of very different lengths go into different groups, so that no row pays for
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -13,7 +14,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.graph.batch import batch, stack_of
-from pymc_discpost.graph.edit import reads
+from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.rows.structure import Observations, Site, Term
 from pymc_discpost.rows.table import Table
 
@@ -66,40 +67,57 @@ def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
     table = replace(whole, observations={}).take(rows)
     values = dict(table.values)
     gaps = dict(table.gaps)
-    positions = {}
+    positions: dict[Observations, np.ndarray] = {}
     present = {}
-    stacks: dict[Variable, TensorVariable] = {}
-    for observations, measured in whole.observations.items():
-        positions[observations] = places = _positions(whole, observations, rows)
+    for observations in whole.observations:
+        above = rows if observations.parent is None else positions[observations.parent]
+        places = positions[observations] = _positions(whole, observations, above)
         present[observations] = pt.tensor("present", dtype="bool", shape=places.shape[1:])
         values[present[observations]] = places >= 0
+
+    # For each set, the placeholders that gain its axis: its own, and those of the sets within it.
+    stacks: dict[Observations, dict[Variable, TensorVariable]] = {x: {} for x in positions}
+    padded: dict[Variable, TensorVariable] = {}
+    for observations, measured in whole.observations.items():
         latents = [site.value for site in row.latents if site.observations is observations]
-        stacks |= {x: stack_of(x, places.shape[1]) for x in [*measured.values, *latents]}
+        for placeholder in [*measured.values, *latents]:
+            stack = placeholder
+            for level in observations.lineage:
+                stacks[level][stack] = stack_of(stack, positions[level].shape[-1])
+                stack = stacks[level][stack]
+            padded[placeholder] = stack
         # Padding repeats a real observation, so as to be valid.
-        picks = np.where(places < 0, np.maximum(places[:, :1], 0), places)
+        places = positions[observations]
+        picks = np.where(places < 0, np.maximum(places[..., :1], 0), places)
         for placeholder, array in measured.values.items():
             array = array if len(array) else _stand_in(analysis, observations, placeholder)
-            values[stacks[placeholder]] = array[picks]
+            values[padded[placeholder]] = array[picks]
         for placeholder, mask in measured.gaps.items():
             missing = mask[picks] & (places >= 0).reshape(places.shape + (1,) * placeholder.ndim)
-            gaps |= {stacks[placeholder]: missing} if missing.any() else {}
+            gaps |= {padded[placeholder]: missing} if missing.any() else {}
 
-    def widened(graph: TensorVariable) -> TensorVariable:
-        measured = {x: stack for x, stack in stacks.items() if reads(graph, [x])}
-        return batch(graph, measured) if measured else graph
+    def widened(graph: TensorVariable, observations: Observations) -> TensorVariable:
+        if not reads(graph, padded):
+            return graph
+        for level in observations.lineage:
+            leaves = set(free_inputs([graph]))
+            graph = batch(graph, {x: stack for x, stack in stacks[level].items() if x in leaves})
+        return graph
 
     def site_of(site: Site) -> Site:
         if site.observations is None:
             return site
         return replace(
-            site.edited(widened), value=stacks[site.value], present=present[site.observations]
+            site.edited(partial(widened, observations=site.observations)),
+            value=padded[site.value],
+            present=present[site.observations],
         )
 
     def term_of(term: Term) -> Term:
         if term.observations is None:
             return term
         mask = pt.shape_padright(present[term.observations], term.graph.ndim)
-        return Term(term.name, pt.switch(mask, widened(term.graph), 0.0))
+        return Term(term.name, pt.switch(mask, widened(term.graph, term.observations), 0.0))
 
     row = replace(
         row.with_sites([*map(site_of, row.sites)]), potentials=[*map(term_of, row.potentials)]
@@ -109,12 +127,15 @@ def _padded(analysis: Analysis, whole: Table, rows: np.ndarray) -> Padded:
     )
 
 
-def _positions(table: Table, observations: Observations, rows: np.ndarray) -> np.ndarray:
-    counts = table.counts(observations)
-    starts = (np.cumsum(counts) - counts)[rows]
-    places = np.arange(max(counts[rows].max(), 1))
-    by_row = np.append(np.argsort(table.observations[observations].index, kind="stable"), -1)
-    return by_row[np.where(places < counts[rows, None], starts[:, None] + places, -1)]
+def _positions(table: Table, observations: Observations, above: np.ndarray) -> np.ndarray:
+    """For each of some rows or parents, of which -1 is padding, its observations on a last axis."""
+    parents = table.parents_of(observations)
+    all_counts = np.bincount(parents, minlength=above.max() + 2)
+    counts = np.where(above < 0, 0, all_counts[above])
+    starts = (np.cumsum(all_counts) - all_counts)[above]
+    places = np.arange(max(counts.max(), 1))
+    in_order = np.append(np.argsort(parents, kind="stable"), -1)
+    return in_order[np.where(places < counts[..., None], starts[..., None] + places, -1)]
 
 
 def _stand_in(analysis: Analysis, observations: Observations, placeholder: Variable) -> np.ndarray:

@@ -98,7 +98,7 @@ class RowDensity:
 
     def _add(self, name: str, graph: TensorVariable, present: TensorVariable | None = None) -> None:
         if present is not None:
-            graph = pt.switch(pt.shape_padright(present, graph.ndim - 1), graph, 0.0)
+            graph = pt.switch(pt.shape_padright(present, graph.ndim - present.ndim), graph, 0.0)
         self.terms.append(LogTerm(self.indexed(graph), frozenset([name])))
 
     def _target_term(self, target: Site) -> TensorVariable:

@@ -38,6 +38,7 @@ def can_be_live(analysis: Analysis, table: Table) -> bool:
     obstacles = [site.name for site in row.sites if _is_tied_to_its_rows(site, row, table)]
     obstacles += [column.name for column in row.covariates if column.value in table.gaps]
     obstacles += [term.name for term in row.terms if term.observations]
+    obstacles += [column.name for column in [*row.computed, *row.frozen]]
     obstacles += ["weights"] * (table.is_stale and table.weights is not None)
     obstacles += ["hide="] * (table.n_ways > 1) + ["within="] * (table.within is not None)
     if not obstacles:  # A code that is out of range may be harmless, where nothing reads its entry.

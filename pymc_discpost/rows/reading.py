@@ -16,7 +16,8 @@ from pymc_discpost.graph.edit import before_casts, free_inputs, reads, scalar_op
 from pymc_discpost.graph.integers import is_integer
 from pymc_discpost.rows.alignment import rows_in_order
 from pymc_discpost.rows.arrays import as_numbers, by_row, check_cells, current_value, fill_gaps
-from pymc_discpost.rows.structure import Cells, Observations, RowArray, RowModel, Site
+from pymc_discpost.rows.computed import with_computed
+from pymc_discpost.rows.structure import Cells, Computed, Observations, RowArray, RowModel, Site
 from pymc_discpost.rows.table import Table
 from pymc_discpost.types import Values
 
@@ -169,11 +170,11 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
     names = levels[None].index
     index = pd.RangeIndex(n) if names is None else names.to_flat_index()
     raw = Table(index, levels[None].arrays, {}, settings, is_named=names is not None)
-    of_observations = {
-        x: Table(pd.Index(_owners(x, levels[x], raw)), levels[x].arrays, names=levels[x].index)
-        for x in row.observations
-    }
-    raw = replace(raw, observations=of_observations)
+    for x in row.observations:
+        owners = _owners(x, levels[x], raw if x.parent is None else raw.observations[x.parent], raw)
+        level = Table(pd.RangeIndex(len(owners)), levels[x].arrays, names=levels[x].index)
+        raw = raw.with_observations(x, owners, level)
+    raw = with_computed(row, raw)
 
     def cleaned(observations: Observations | None) -> Table:
         holder = raw if observations is None else raw.observations[observations]
@@ -183,10 +184,8 @@ def _table(row: RowModel, sites: list[Site], levels: Levels, settings: dict) -> 
             if column.observations is observations:
                 values[column.value], missing = _cells(row, column, holder, raw)
                 gaps |= {column.value: missing} if missing.any() else {}
-        if (
-            number := row.row_number if observations is None else observations.number
-        ) in holder.values:
-            values[number] = holder.values[number]
+        numbers = [observations.number, observations.place] if observations else [row.row_number]
+        values |= {x: holder.values[x] for x in numbers if x in holder.values}
         return replace(holder, values=values, gaps=gaps)
 
     return replace(
@@ -217,28 +216,33 @@ def _rows_reached(
     table = Table(
         pd.RangeIndex(levels[observations].count() or 0), levels[observations].arrays, {}, settings
     )
-    owners = table.evaluate(observations.owner)
+    owners = None if observations.parent else table.evaluate(observations.owner)
     return 0 if owners is None else int(np.nanmax(owners, initial=-1)) + 1
 
 
-def _owners(observations: Observations, level: _Level, rows: Table) -> np.ndarray:
-    """The position of each observation's row."""
+def _owners(observations: Observations, level: _Level, rows: Table, whole: Table) -> np.ndarray:
+    """The position of each observation among the `rows`, or the observations that hold it."""
     count = level.count()
     sources = free_inputs([observations.owner])
     name = " and ".join(f'"{source.name}"' for source in sources)
     table = (
-        rows
+        whole.by_observation(observations.parent)
         if observations.by_mask
-        else Table(pd.RangeIndex(count or 0), level.arrays, {}, rows.settings)
+        else Table(pd.RangeIndex(count or 0), level.arrays, {}, whole.settings)
     )
     for source in sources:
         cells = table.values.get(source, np.zeros(0))
         if (unusable := ~(cells % 1 == 0)).any():
             raise DataError(f"{name} holds {cells[unusable][0]}, but it must name a row.")
     owners = table.evaluate(observations.owner)
-    assert owners is not None
+    if owners is None:
+        raise DataError(
+            f"The index {name} needs the whole data. Compute it in NumPy, as a pm.Data."
+        )
     if observations.by_mask:
-        owners = np.flatnonzero(owners)
+        if (owners < 0).any():
+            raise DataError(f"{name} holds {owners.min()}, but it counts a row's measurements.")
+        owners = np.repeat(np.arange(len(owners)), owners.ravel().astype(int))
         if count not in (None, len(owners)):
             raise DataError(f"{name} picks {len(owners)} rows, but they were given {count} values.")
     elif (outside := (owners < 0) | (owners >= len(rows))).any():
@@ -301,7 +305,7 @@ def _check_complete(row: RowModel, given: set[Variable]) -> None:
                 "unknown."
             )
     for column in row.covariates:
-        if column.value not in given:
+        if column.value not in given and not isinstance(column, Computed):
             raise DataError(
                 f'The covariate "{column.name}" is not in the data. Pass its values for the new '
                 "rows; if it has no name, wrap it in pm.Data."
@@ -311,9 +315,8 @@ def _check_complete(row: RowModel, given: set[Variable]) -> None:
 def _refuse_plain_arrays(row: RowModel, given: set[Variable]) -> None:
     absent = {row.row_number, *(observations.number for observations in row.observations)} - given
     for term in row.terms:
-        if reads(term.graph, absent) or (
-            term.observations and reads(term.observations.owner, absent)
-        ):
+        indices = [x.owner for x in term.observations.lineage] if term.observations else []
+        if any(reads(graph, absent) for graph in [term.graph, *indices]):
             raise DataError(
                 f'"{term.name}" reads an array with an entry for each training row or '
                 "measurement, which cannot be replaced for new rows. If it is a covariate or an "

@@ -51,15 +51,30 @@ class Container:
 class Observations:
     """Measurements that an index ties to the rows, any number to each.
 
-    `owner` gives the row of one observation. If `by_mask`, it is instead a one-row graph that says
-    whether the row has an observation. `number` is to the observations what `RowModel.row_number`
-    is to the rows, and there are `count` of them in training.
+    Attributes
+    ----------
+    owner
+        The row of one observation. If `by_mask`, it is instead a one-row graph of how many
+        observations the row has, as a mask or as the counts of `pt.repeat`.
+    number, count
+        `number` is to the observations what `RowModel.row_number` is to the rows, and there are
+        `count` of them in training.
+    parent, place
+        Replicates belong to other observations, such as visits, and `owner` then names one of
+        those. `place` is the placeholder of that one's rank among those of its row.
     """
 
     owner: TensorVariable
     by_mask: bool
     number: TensorVariable
     count: int
+    parent: "Observations | None" = None
+    place: TensorVariable = field(default_factory=pt.lscalar)
+
+    @property
+    def lineage(self) -> list["Observations"]:
+        """Itself, and then each set within which it is nested."""
+        return [self, *(self.parent.lineage if self.parent else ())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,6 +144,19 @@ class RowArray:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class Computed(RowArray):
+    """A covariate whose entry needs other entries of the data, as time since the first visit does.
+
+    `graph` gives all its entries, for data of any length. It reads placeholders for the `sources`,
+    which are whole containers, and for the `sizes` of whatever had some length in training.
+    """
+
+    graph: TensorVariable
+    sources: dict[Variable, Variable]
+    sizes: dict[Variable, int]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Site(RowArray):
     """A per-row random variable.
 
@@ -147,8 +175,8 @@ class Site(RowArray):
     is_narrowed
         Whether bounds, such as a transform's, cut off some of its mass. The rest is then evidence.
     present
-        Once observations are padded to one length, the mask of the real ones, which is its first
-        axis.
+        Once observations are padded to one length, the mask of the real ones, along its first
+        axes.
     """
 
     logp: TensorVariable
@@ -215,6 +243,10 @@ class RowModel:
         The Deterministics that the densities read, but compute for themselves, row by row.
     probe
         A random value of each parameter.
+    computed
+        The covariates that are computed from whole containers.
+    frozen
+        The training values of containers that are read in a way that cannot follow a change.
     """
 
     target: Site
@@ -232,6 +264,8 @@ class RowModel:
     derived: list[RowArray]
     inlined: frozenset[str]
     probe: dict[Variable, np.ndarray] = field(repr=False)
+    computed: list[Computed] = field(default_factory=list)
+    frozen: dict[RowArray, np.ndarray] = field(default_factory=dict, repr=False)
 
     @property
     def features(self) -> list[Site]:
@@ -252,13 +286,18 @@ class RowModel:
     def inputs(self) -> set[Variable]:
         """The placeholders that the densities, the assertions and long data's indices read."""
         graphs = [term.graph for term in self.terms + self.assertions]
-        return set(free_inputs(graphs + [observations.owner for observations in self.observations]))
+        graphs += [observations.owner for observations in self.observations]
+        for source in (x for column in self.computed for x in column.sources.values()):
+            graphs.append(
+                self.data_columns[source].value if source in self.data_columns else source
+            )
+        return set(free_inputs(graphs)) | {column.value for column in self.frozen}
 
     @property
     def covariates(self) -> list[RowArray]:
-        """The per-row containers that are read, and not merely observed."""
+        """The per-row containers that are read, and not merely observed, and what they give."""
         inputs = self.inputs
-        return [column for column in self.data_columns.values() if column.value in inputs]
+        return [x for x in [*self.data_columns.values(), *self.computed] if x.value in inputs]
 
     def with_sites(self, sites: list[Site]) -> Self:
         """The model with other sites, in the same order."""

@@ -98,14 +98,35 @@ class Table:
         if array.observations is None:
             return self.take(entries), np.arange(len(entries))
         owners = self.observations[array.observations].index.to_numpy()
-        ranks = pd.Series(owners).groupby(owners).cumcount().to_numpy()
+
         taken = self.take(owners[entries])
         counts = taken.counts(array.observations)
-        return taken, np.cumsum(counts) - counts + ranks[entries]
+        return taken, np.cumsum(counts) - counts + ranks_within(owners)[entries]
 
     def counts(self, observations: Observations) -> np.ndarray:
         """The number of observations that each row has."""
         return np.bincount(self.observations[observations].index, minlength=len(self))
+
+    def parents_of(self, observations: Observations) -> np.ndarray:
+        """The position of each observation's row; for nested ones, that of its parent."""
+        table = self.observations[observations]
+        rows = table.index.to_numpy()
+        if observations.parent is None:
+            return rows
+        counts = self.counts(observations.parent)
+        by_row = np.argsort(self.observations[observations.parent].index, kind="stable")
+        return by_row[(np.cumsum(counts) - counts)[rows] + table.values[observations.place]]
+
+    def with_observations(
+        self, observations: Observations, parents: np.ndarray, table: "Table"
+    ) -> "Table":
+        """The table with a further set of observations, whose `parents_of` are given."""
+        table = replace(table, index=pd.Index(parents))
+        if observations.parent is not None:
+            rows = self.observations[observations.parent].index.to_numpy()
+            values = {**table.values, observations.place: ranks_within(rows)[parents]}
+            table = replace(table, index=pd.Index(rows[parents]), values=values)
+        return replace(self, observations={**self.observations, observations: table})
 
     def holder(self, array: RowArray) -> "Table":
         """The table that holds this array: itself, or that of the array's observations."""
@@ -146,7 +167,8 @@ class Table:
         if observations is None:
             return self
         holder = self.observations[observations]
-        rows = replace(self, observations={}).take(holder.index.to_numpy())
+        above = replace(self.by_observation(observations.parent), observations={})
+        rows = above.take(self.parents_of(observations))
         return replace(
             rows, values={**rows.values, **holder.values}, gaps={**rows.gaps, **holder.gaps}
         )
@@ -160,6 +182,11 @@ class Table:
         arrays = {stack: dense(self.values[leaf], stack) for leaf, stack in stacks.items()}
         result = Interpreter({**self.settings, **arrays})(batch(graph, stacks))
         return np.broadcast_to(result, (len(self), *result.shape[1:]))
+
+
+def ranks_within(groups: np.ndarray) -> np.ndarray:
+    """For each entry, the number of earlier ones in its group."""
+    return pd.Series(groups).groupby(groups).cumcount().to_numpy()
 
 
 def dense(array: Cells, stack: Variable) -> Cells:

@@ -13,7 +13,7 @@ from pymc_discpost.errors import DataError
 from pymc_discpost.graph.edit import constant, free_inputs, substitute
 from pymc_discpost.graph.ops.gather import Gather
 from pymc_discpost.graph.taint import tainted
-from pymc_discpost.rows.structure import RowModel, Term
+from pymc_discpost.rows.structure import RowArray, RowModel, Term
 from pymc_discpost.rows.table import Table
 
 
@@ -73,10 +73,23 @@ def check_table(row: RowModel, classes: range, table: Table) -> None:
                         "distribution for it, so the gap cannot be marginalised. Fill it, or "
                         "observe it as a random variable and use that variable in the model."
                     )
+    for column, training in row.frozen.items():
+        _check_unchanged(row, table, column, training)
     for assertion in row.assertions:
         _check_assertion(assertion, table.by_observation(assertion.observations))
     for lookup in lookups(row, classes):
         _check_lookup(row, table, lookup)
+
+
+def _check_unchanged(row: RowModel, table: Table, column: RowArray, training: np.ndarray) -> None:
+    values = table.holder(column).values
+    numbers = values.get(column.observations.number if column.observations else row.row_number)
+    if numbers is None or not np.array_equal(values[column.value], training[numbers]):
+        raise DataError(
+            f'The model reads "{column.name}" across its entries, together with a parameter or a '
+            "plain array, so it cannot be replaced. Index the data first, by a pm.Data: write "
+            f"b * {column.name}[first], not (b * {column.name})[first]."
+        )
 
 
 def _check_assertion(assertion: Term, table: Table) -> None:
