@@ -1,6 +1,5 @@
 """Measure the error of a numerical integral against a finer one, and choose an accurate rule."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.errors import DataError, IntegrationWarning
+from pymc_discpost.errors import DataError, IntegrationWarning, warn
 from pymc_discpost.joint.log_probabilities import log_probabilities
 from pymc_discpost.joint.marginals.integration import BUDGET, Integration
 from pymc_discpost.joint.marginals.reduction import OverBudget
@@ -163,7 +162,7 @@ def accurate_joint(
     best = min(reports, key=lambda rule: _excess(reports[rule]))
     if not reports[best].ok:
         message = f"The quadrature is not accurate {where}. {reports[best]}"
-        warnings.warn(message, IntegrationWarning, stacklevel=4)
+        warn(message, IntegrationWarning)
     return best, joint if best == integration else build_joint(analysis, table, best)
 
 

@@ -116,7 +116,11 @@ def test_latents_keeps_a_variable_with_an_entry_a_row_as_a_parameter():
             {},
             "cannot be listed",
         ),
-        (normal(lambda mu, c: mu[c] + pm.VonMises("z", 0, 1, shape=N)), {}, "no inverse CDF"),
+        (
+            normal(lambda mu, c: mu[c] + pm.ZeroSumNormal("z", shape=(N, 3))[:, 0]),
+            {},
+            "no rule fits",
+        ),
         (normal(lambda mu, c: pm.Normal("z", mu[c])), {"latents": []}, "cannot stay a global"),
         (PLAIN, {"latents": ["mu"]}, "global parameter"),
         (PLAIN, {"latents": ["z"]}, "no unobserved variable"),
