@@ -7,6 +7,7 @@ from pymc_discpost import families, logistic, plots
 from pymc_discpost.checking.diagnostics import diagnose
 from pymc_discpost.checking.explanation import explain
 from pymc_discpost.checking.integration_error import integration_error
+from pymc_discpost.checking.verification import verify
 from pymc_discpost.compat.moved import MOVED as _MOVED
 from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning, ModelError
 from pymc_discpost.fitting.point_estimates import conditional_ml
@@ -63,6 +64,7 @@ __all__ = [
     "save",
     "thresholds",
     "value_of_information",
+    "verify",
 ]
 
 

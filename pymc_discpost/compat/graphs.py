@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp as MinibatchOp
 from pymc.distributions.distribution import PartialObservedRV as PartialObservedRV
@@ -20,9 +21,16 @@ from pymc.logprob.transforms import Transform
 from pymc.model.fgraph import deepcopy_shared_variable as deepcopy_shared_variable
 from pymc.pytensorf import normalize_rng_param as normalize_rng_param
 from pymc.variational.minibatch_rv import MinibatchRandomVariable as MinibatchRandomVariable
+from pytensor.compile.mode import Mode
+from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph.traversal import ancestors
+from pytensor.link.vm import VMLinker
 from pytensor.tensor import TensorLike, subtensor
+from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type_other import NoneTypeT, SliceType
 from pytensor.tensor.variable import TensorVariable
 
@@ -143,3 +151,31 @@ def remove_variables(model: pm.Model, names: set[str]) -> None:
         model.observed_RVs.remove(variable)
         model.values_to_rvs.pop(model.rvs_to_values.pop(variable), None)
         model.rvs_to_transforms.pop(variable, None)
+
+
+def forward_sampler(
+    inputs: Sequence[Variable], outputs: Sequence[Variable], seed: np.random.Generator
+) -> Callable[..., list[np.ndarray]]:
+    """PyMC's forward sampling, on PyTensor's Python linker, so that nothing is compiled.
+
+    It works on copies of the generators, so those of the model do not advance.
+    """
+    generators = {
+        leaf: deepcopy_shared_variable(leaf)
+        for leaf in ancestors(outputs)
+        if isinstance(leaf, SharedVariable) and isinstance(leaf.type, RandomType)
+    }
+    outputs = clone_replace(list(outputs), generators)
+    rewrites = RewriteDatabaseQuery(include=["minimum_compile", "lower_xtensor"])
+    mode = Mode(VMLinker(use_cloop=False, c_thunks=False), rewrites)
+    # Inner graphs, such as a truncated variable's loop, take the default mode when they first run.
+    on_python = pytensor.config.change_flags(mode=mode, cxx="")
+    function = on_python(pm.pytensorf.compile)(
+        inputs, outputs, random_seed=seed, mode=mode, on_unused_input="ignore"
+    )
+
+    def draw(*values: np.ndarray) -> list[np.ndarray]:
+        with on_python, np.errstate(all="ignore"):
+            return function(*values)
+
+    return draw

@@ -54,6 +54,8 @@ class Rewrite:
         Whether the graph, too, holds for other values of the per-row containers.
     reusable
         As in `Inputs`.
+    original
+        The model as the user wrote it, from which `verify` simulates.
     """
 
     model: pm.Model = field(repr=False)
@@ -69,6 +71,7 @@ class Rewrite:
     follows_data: bool = True
     is_live: bool = True
     reusable: bool = False
+    original: pm.Model | None = field(default=None, repr=False)
 
     @property
     def prior_potentials(self) -> list[str]:
@@ -191,7 +194,14 @@ def read_plain(
     names = None if listed is None else tuple(getattr(x, "name", x) for x in listed)
     analysis = analyse(model, target, names)
     imputed = {f"{name}_{part}" for name in analysis.removed for part in ("observed", "unobserved")}
-    return Rewrite(model, analysis, analysis.removed | imputed, integration or Integration(), names)
+    return Rewrite(
+        model,
+        analysis,
+        analysis.removed | imputed,
+        integration or Integration(),
+        names,
+        original=model,
+    )
 
 
 def rewrite_of(
