@@ -1,7 +1,7 @@
 """Give a graph a leading axis: states of a latent, classes, rows, or posterior draws."""
 
 from collections.abc import Mapping, Sequence
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
@@ -15,7 +15,16 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import working_axis
-from pymc_discpost.graph.edit import lengths, reapply, rebuild, spread, with_shape
+from pymc_discpost.graph.edit import (
+    broadcast_shape,
+    constant,
+    lengths,
+    reapply,
+    rebuild,
+    spread,
+    tensor_type,
+    with_shape,
+)
 
 
 def batch(output: Variable, replacements: Mapping[Variable, Variable]) -> TensorVariable:
@@ -60,14 +69,47 @@ def batch_node(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable
     return vectorize_graph(node.clone_with_new_inputs(dummies).outputs, replacements)
 
 
-@batch_node.register(Elemwise | ViewOp)
-def _broadcasting(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+@batch_node.register(ViewOp)
+def _view(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     return op.make_node(*inputs).outputs
+
+
+@batch_node.register(Elemwise)
+def _elementwise(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """The types are known, and inferring them anew would take most of a query's time."""
+    rank = node.outputs[0].type.ndim
+    pairs = zip(inputs, node.inputs, strict=True)
+    if any(new.type.dtype != old.type.dtype for new, old in pairs):
+        return op.make_node(*inputs).outputs
+    inputs = [x if x.type.ndim > rank else _with_leading_axis(x) for x in inputs]
+    shape = broadcast_shape([x.type.shape for x in inputs])
+    return Apply(op, inputs, [_variable(x.type.dtype, shape) for x in node.outputs]).outputs
 
 
 @batch_node.register(DimShuffle)
 def _transpose(op: DimShuffle, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    return [inputs[0].dimshuffle(0, *(a if a == "x" else a + 1 for a in op.new_order))]
+    return [_shuffled(inputs[0], (0, *(a if a == "x" else a + 1 for a in op.new_order)))]
+
+
+def _with_leading_axis(tensor: TensorVariable) -> TensorVariable:
+    if isinstance(tensor, Constant):
+        return constant(tensor.data[None])
+    return _shuffled(tensor, ("x", *range(tensor.type.ndim)))
+
+
+def _shuffled(tensor: TensorVariable, order: tuple[int | str, ...]) -> TensorVariable:
+    shape = tuple(1 if axis == "x" else tensor.type.shape[int(axis)] for axis in order)
+    op = _dimshuffle(tensor.type.ndim, order)
+    return Apply(op, [tensor], [_variable(tensor.type.dtype, shape)]).outputs[0]
+
+
+@lru_cache(maxsize=1024)
+def _dimshuffle(rank: int, order: tuple[int | str, ...]) -> DimShuffle:
+    return DimShuffle(input_ndim=rank, new_order=order)
+
+
+def _variable(dtype: str, shape: tuple[int | None, ...]) -> TensorVariable:
+    return tensor_type(dtype, shape).make_variable()
 
 
 @batch_node.register(SpecifyShape)

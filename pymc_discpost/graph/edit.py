@@ -1,7 +1,7 @@
 """Small operations on graphs; none of them changes its input."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import singledispatch
+from functools import lru_cache, singledispatch
 
 import numpy as np
 import pytensor.tensor as pt
@@ -113,10 +113,16 @@ def frontier(outputs: Sequence[Variable], sources: Collection[Variable]) -> list
     return [variable for variable in found | dict.fromkeys(outputs) if variable not in reached]
 
 
+@lru_cache(maxsize=4096)
+def tensor_type(dtype: str | np.dtype, shape: tuple[int | None, ...]) -> TensorType:
+    """Types are slow to make, and never change, so equal ones are shared."""
+    return TensorType(np.dtype(dtype).name, shape)
+
+
 def constant(value: ArrayLike, dtype: str | None = None) -> TensorConstant:
     """A constant that shares the array's memory, and keeps its precision."""
     array = np.asarray(value, dtype)
-    return TensorConstant(TensorType(array.dtype.name, array.shape), array)
+    return TensorConstant(tensor_type(array.dtype, array.shape), array)
 
 
 def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVariable:
@@ -124,6 +130,14 @@ def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVar
     if all(new is None or old == new for old, new in zip(tensor.type.shape, shape, strict=True)):
         return tensor
     return pt.specify_shape(tensor, shape)
+
+
+def broadcast_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ...]:
+    """The static shape to which some of equal rank broadcast."""
+    return tuple(
+        max(set(sizes) - {1}, key=lambda n: n is not None, default=1)
+        for sizes in zip(*shapes, strict=True)
+    )
 
 
 def lengths(tensor: TensorVariable) -> list:

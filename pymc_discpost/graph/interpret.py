@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import reduce, singledispatch
+from functools import cache, reduce, singledispatch
 from importlib import import_module
 from typing import Any, TypeAlias
 
@@ -60,24 +60,30 @@ class Interpreter:
 
     def __call__(self, variable: Variable) -> Value:
         if variable.owner is not None and variable not in self.values:
-            for node in toposort([variable], blockers=self.values):
-                self._run(node)
+            with np.errstate(all="ignore"):
+                for node in toposort([variable], blockers=self.values):
+                    self._run(node)
         return self._known(variable)
 
-    def once(self, outputs: Sequence[Variable]) -> list[Value]:
-        """The outputs' values. Each step's is dropped after its last use, to stay in the cache."""
-        nodes = list(toposort(outputs, blockers=self.values))
+    def once(
+        self, outputs: Sequence[Variable], nodes: Sequence[Apply] | None = None
+    ) -> list[Value]:
+        """The outputs' values. Each step's is dropped after its last use, to stay in the cache.
+
+        A caller that repeats this may pass the graph's `nodes`, in order.
+        """
+        nodes = list(toposort(outputs, blockers=self.values)) if nodes is None else nodes
         last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
-        for node in nodes:
-            self._run(node)
-            for operand in node.inputs:
-                if last_use[operand] is node:
-                    self.values.pop(operand, None)
+        with np.errstate(all="ignore"):
+            for node in nodes:
+                self._run(node)
+                for operand in node.inputs:
+                    if last_use[operand] is node:
+                        self.values.pop(operand, None)
         return [self._known(output) for output in outputs]
 
     def _run(self, node: Apply) -> None:
-        with np.errstate(all="ignore"):
-            results = run_node(node.op, node, [self._known(x) for x in node.inputs])
+        results = run_node(node.op, node, [self._known(x) for x in node.inputs])
         for output, result in zip(node.outputs, results, strict=True):
             self.values.setdefault(output, result)
 
@@ -113,8 +119,9 @@ def _inner_graph(op: OpFromGraph, node: Apply, inputs: list) -> list:
 
 @run_node.register(Elemwise)
 def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
-    function = _numpy_function(op.scalar_op)
-    dtype = node.outputs[0].dtype
+    name, _, n_outputs = getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
+    function = _numpy_function(type(op.scalar_op), name if n_outputs == 1 else None)
+    dtype = node.outputs[0].type.dtype
     if function is None:
         return run_node.dispatch(object)(op, node, inputs)
     if dtype.startswith("float") and function is not np.where:
@@ -159,11 +166,11 @@ def _on_python(scan: Op) -> Op:
     return scan
 
 
-def _numpy_function(scalar_op: ScalarOp) -> Callable | None:
-    if function := _ELEMENTWISE.get(type(scalar_op).__name__):
+@cache
+def _numpy_function(scalar_op: type[ScalarOp], name: str | None) -> Callable | None:
+    if function := _ELEMENTWISE.get(scalar_op.__name__):
         return function
-    name, _, n_outputs = getattr(scalar_op, "nfunc_spec", None) or ("", 0, 0)
-    if n_outputs != 1:
+    if name is None:
         return None
     module, _, attribute = name.rpartition(".")
     return getattr(import_module(module or "numpy"), attribute, None)

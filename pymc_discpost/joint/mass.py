@@ -4,6 +4,8 @@ A finer rule shows whether nodes are too few. It cannot show that they lie in th
 they do if a bound or an atom of the distribution was missed.
 """
 
+from weakref import WeakSet
+
 import numpy as np
 import pymc as pm
 from pytensor.tensor.variable import TensorVariable
@@ -30,6 +32,8 @@ _UNCHECKED = (
     *(pm.Bernoulli, pm.Categorical, pm.Flat, pm.HalfFlat),
 )
 _CLASSES_CHECKED = 8
+# Where the nodes lie is a matter of a variable's form, so one that has passed is not checked again.
+_PASSED: WeakSet[Site] = WeakSet()
 
 
 def needs_checking(analysis: Analysis, table: Table) -> bool:
@@ -57,6 +61,8 @@ def lost_mass(analysis: Analysis, table: Table, draws: Draws) -> dict[str, float
             errors = np.abs(log_masses[np.isfinite(log_masses)])
             if errors.max(initial=0) > _TOLERANCE:
                 found[name] = np.exp(log_masses[np.isfinite(log_masses)][errors.argmax()])
+    if not found:
+        _PASSED.update([site for site in analysis.row.sites if _is_checked(site, analysis, table)])
     return found
 
 
@@ -65,7 +71,7 @@ def _is_checked(site: Site, analysis: Analysis, table: Table) -> bool:
         is_removed = not analysis.target.classes
     else:
         is_removed = site.observed is None or (site.is_parent and table.gaps_of(site).any())
-    is_whole = site.is_narrowed or isinstance(site.distribution.op, _UNCHECKED)
+    is_whole = site in _PASSED or site.is_narrowed or isinstance(site.distribution.op, _UNCHECKED)
     return is_removed and site.is_cellwise and not is_whole
 
 

@@ -12,7 +12,7 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.compat.graphs import advanced_index
 from pymc_discpost.graph.axes import Links, OutputAxis, op_links
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import constant, lengths, only_rearranges, with_shape
+from pymc_discpost.graph.edit import broadcast_shape, constant, lengths, only_rearranges, with_shape
 from pymc_discpost.graph.lower import lower_node
 
 
@@ -26,7 +26,7 @@ class Gather(Op):
     __props__ = ()
 
     def make_node(self, base: TensorVariable, *indices: TensorVariable) -> Apply:
-        shape = _broadcast_shape(indices) + base.type.shape[len(indices) :]
+        shape = broadcast_shape(x.type.shape for x in indices) + base.type.shape[len(indices) :]
         return Apply(self, [base, *indices], [pt.tensor(dtype=base.dtype, shape=shape)])
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
@@ -45,14 +45,6 @@ def pick(options: TensorVariable, index: TensorVariable) -> TensorVariable:
     options = pt.atleast_Nd(options, n=index.ndim + 1)
     cells = np.indices(options.type.shape[:-1], sparse=True)
     return gather(options, *cells, index)
-
-
-def _broadcast_shape(tensors: tuple[TensorVariable, ...]) -> tuple[int | None, ...]:
-    def length(lengths: tuple[int | None, ...]) -> int | None:
-        known = [n for n in lengths if n not in (1, None)]
-        return known[0] if known else None if None in lengths else 1
-
-    return tuple(map(length, zip(*(tensor.type.shape for tensor in tensors), strict=True)))
 
 
 only_rearranges.register(Gather, lambda op: True)

@@ -9,6 +9,7 @@ from pytensor.graph.basic import Apply, Variable, equal_computations
 from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
+from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import HasPullback, input_shapes
@@ -48,8 +49,11 @@ class Iterate(HasPullback, Op):
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         state = inputs[: len(self.state)]
         fixed = dict(zip(self.invariants, inputs[len(state) :], strict=True))
+        nodes = list(toposort(self.body))
         for _ in range(self.steps):
-            state = Interpreter(fixed | dict(zip(self.state, state, strict=True))).once(self.body)
+            state = Interpreter(fixed | dict(zip(self.state, state, strict=True))).once(
+                self.body, nodes
+            )
         for output, value in zip(outputs, state, strict=True):
             output[0] = value
 

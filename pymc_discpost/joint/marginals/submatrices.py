@@ -14,7 +14,14 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import free_inputs, reads, reapply, rebuild, with_shape
+from pymc_discpost.graph.edit import (
+    broadcast_shape,
+    free_inputs,
+    reads,
+    reapply,
+    rebuild,
+    with_shape,
+)
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower, lower_node
 from pymc_discpost.graph.ops.gather import gather
@@ -161,7 +168,7 @@ class SeenDistance(Op):
         rank = max(x.ndim - core for x, core in cores)
         padded = [pt.atleast_Nd(x, n=rank + core) for x, core in cores]
         leading = [x.type.shape[:rank] for x in padded]
-        shapes = [_broadcast(leading), *2 * [_broadcast(leading[2:])]]
+        shapes = [broadcast_shape(leading), *2 * [broadcast_shape(leading[2:])]]
         dtypes = ("float64", "float64", "bool")
         outputs = [pt.tensor(dtype=t, shape=shape) for t, shape in zip(dtypes, shapes, strict=True)]
         return Apply(self, [*padded, inputs[-1]], outputs)
@@ -186,11 +193,6 @@ def _batch(op: SeenDistance, node: Apply, inputs: list[Variable]) -> list[Tensor
 def _lower(op: SeenDistance, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
     pairs = zip(_by_pattern(*inputs), node.outputs, strict=True)
     return lower([with_shape(new.astype(old.dtype), old.type.shape) for new, old in pairs])
-
-
-def _broadcast(shapes: Sequence[tuple[int | None, ...]]) -> tuple[int | None, ...]:
-    long = [set(lengths) - {1} for lengths in zip(*shapes, strict=True)]
-    return tuple(max(lengths, key=bool, default=1) for lengths in long)
 
 
 def _by_pattern(*inputs: TensorVariable) -> list[TensorVariable]:
