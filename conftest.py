@@ -29,7 +29,8 @@ ExternalCOp.load_c_code = load_c_code_once
 
 @pytest.fixture(autouse=True)
 def python_linker(request):
-    if request.node.get_closest_marker("slow"):
+    marked = request.node.get_closest_marker
+    if marked("slow") and not marked("python_linker"):
         yield
     else:
         with pytensor.config.change_flags(mode=PYTHON, cxx=""):

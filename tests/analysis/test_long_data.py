@@ -52,7 +52,7 @@ def test_one_long_row_does_not_lengthen_the_others(model, rng):
     patient = np.append(np.arange(40), np.zeros(300, int))
     data = {"patient": patient, "time": rng.random(340), "x": rng.normal(0, 0.3, 340)}
     rewrite = rewrite_of(model)
-    parts = build_joint(rewrite.analysis, rewrite.table(data), rewrite.integration).parts
+    parts = build_joint(rewrite.analysis, rewrite.new_table(data), rewrite.integration).parts
     assert sum(x.size for part in parts for x in part.group.positions.values()) == len(patient)
     joint = visits.log_joint(*data.values())
     np.testing.assert_allclose(dp.predict_proba(model, POINT, data), softmax(joint, axis=1))

@@ -6,7 +6,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 from scipy.special import expit, softmax
-from support.checks import conditional, likelihood, trace_of
+from support.checks import conditional, likelihood, mostly_slow, trace_of
 
 import pymc_discpost as dp
 
@@ -96,7 +96,7 @@ def test_saturated_probabilities_are_not_taken_for_coupled_rows():
     np.testing.assert_allclose(dp.predict_proba(model, {"a": 1.0})[:, 1], expected)
 
 
-@pytest.mark.parametrize("name", FEATURES)
+@pytest.mark.parametrize("name", mostly_slow(FEATURES, every=3))
 def test_against_pymcs_own_logp(name):
     columns = []
     for k in range(3):

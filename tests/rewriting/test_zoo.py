@@ -2,7 +2,7 @@
 
 import pytest
 from pytensor.compile.mode import Mode
-from support.checks import PYTHON, assert_matches
+from support.checks import PYTHON, assert_matches, mostly_slow
 from support.zoo import CASES
 
 import pymc_discpost as dp
@@ -22,7 +22,7 @@ def check(name, mode):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", mostly_slow(CASES, every=2))
 def test_case(name):
     check(name, PYTHON)
 

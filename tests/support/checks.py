@@ -3,6 +3,7 @@
 import numpy as np
 import pytensor
 import pytensor.xtensor  # PyTensor 2 cannot register its rewrites once they are asked for.
+import pytest
 import xarray as xr
 from pymc.model.transform.conditioning import remove_value_transforms
 from pytensor.compile.mode import Mode
@@ -95,6 +96,12 @@ def _assert_slopes(evaluate, point, tolerance, step=1e-6):
             equal_nan=False,
             err_msg=f"The gradient for {name} is wrong.",
         )
+
+
+def mostly_slow(cases, *, every):
+    """Cases of one kind, of which the fast tests take a sample and the slow ones the rest."""
+    marks = [pytest.mark.slow, pytest.mark.python_linker]
+    return [pytest.param(x, marks=marks if i % every else ()) for i, x in enumerate(cases)]
 
 
 def trace_of(**draws):

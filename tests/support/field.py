@@ -1,7 +1,7 @@
 """Models as analysts write them, with SciPy oracles. Those named pub_* follow a public report.
 
 A case's `new` is {label: (data for predict_proba, log joint of those rows)}. A log joint of None
-means that only a refusal is right, and for a label that ends in "?" a refusal is right too.
+means that only a refusal is right.
 """
 
 import itertools
@@ -696,7 +696,7 @@ def customdist_ar_logp():
         c, rho = _label(), pm.Normal("rho", shape=K)
         pm.CustomDist("x", rho[c][:, None], logp=logp, observed=X)
     r = made(m, {"pi": PI, "rho": RHO}, ar_oracle, (X,), new=(XN,))
-    r.new["gaps?"] = ({"x": XNG}, ar_oracle(XNG))
+    r.new["gaps"] = ({"x": XNG}, ar_oracle(XNG))
     return r
 
 
@@ -719,7 +719,7 @@ def customdist_scan_ar():
     r = made(
         m, {"pi": PI, "rho": RHO}, lambda x: ar_oracle(x.T), (X.T,), new=(XN.T,), row_axis={"x": 1}
     )
-    r.new["gaps?"] = ({"x": XNG.T}, ar_oracle(XNG))
+    r.new["gaps"] = ({"x": XNG.T}, ar_oracle(XNG))
     return r
 
 
@@ -748,7 +748,7 @@ def random_walk_gaps():
         return LPI + mvn(x, M0[:, None] * np.arange(D), [ar_cov(1.0)] * K)
 
     r = made(m, SCALAR, f, (X,), new=(XN,))
-    r.new["gaps?"] = ({"x": XNG}, f(XNG))
+    r.new["gaps"] = ({"x": XNG}, f(XNG))
     return r
 
 

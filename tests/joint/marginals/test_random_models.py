@@ -8,10 +8,10 @@ import pytensor.tensor as pt
 import pytest
 from scipy import stats
 from scipy.special import logsumexp
-from support.checks import assert_matches, with_gaps
+from support.checks import assert_matches, mostly_slow, with_gaps
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", mostly_slow(range(12), every=3))
 def test_against_the_sum_over_every_assignment(seed):
     rng = np.random.default_rng(seed)
     n, width, count = rng.integers(2, 6), rng.integers(1, 4), rng.integers(2, 6)

@@ -1,0 +1,287 @@
+"""Statements that hold for every model, as tests of a `Case` through the public API."""
+
+import logging
+import warnings
+from contextlib import contextmanager
+
+import numpy as np
+import pymc as pm
+from numpy.testing import assert_allclose
+from scipy.special import entr, logit
+from scipy.stats import norm, rankdata
+from support.checks import likelihood, repeated, trace_of
+from support.random_models import SITES, TRAINING_ROWS, Case
+
+import pymc_discpost as dp
+
+# Two results may each be off by the tolerance of quadrature: 0.01 in a log.
+LOG_TOLERANCE = 0.02
+FEW = np.arange(TRAINING_ROWS, TRAINING_ROWS + 8)
+
+
+def assert_centred(residuals, variances, columns, subject):
+    """Independent residuals of at most 1 have a mean of zero, whatever the columns hold."""
+    for name, column in ({"a constant": None} | columns).items():
+        weights = np.ones(len(residuals)) if column is None else _contrast(column)
+        total = weights @ residuals
+        limit = 4.5 * np.sqrt(weights**2 @ np.broadcast_to(variances, len(weights))) + 2
+        assert abs(total) <= limit, f"{subject} against {name}: {total:.1f} exceeds {limit:.1f}"
+
+
+def _contrast(column):
+    ranks = rankdata(column, nan_policy="omit") / max(np.sum(~np.isnan(column)), 1)
+    return np.nan_to_num(2 * ranks - 1)
+
+
+def assert_calibrated(probabilities, outcomes, columns, subject):
+    """Outcomes, as positions along the last axis, come as often as the probabilities say."""
+    assert_allclose(probabilities.sum(axis=1), 1)
+    place = probabilities.cumsum(axis=1) - probabilities / 2
+    surprise = -np.log(np.maximum(probabilities, 0.02)) / 4
+    for name, score in {"place": place, "spread": abs(2 * place - 1), "loss": surprise}.items():
+        expected = (probabilities * score).sum(axis=1)
+        residuals = score[np.arange(len(outcomes)), outcomes] - expected
+        variances = (probabilities * (score - expected[:, None]) ** 2).sum(axis=1)
+        assert_centred(residuals, variances, columns | {"itself": expected}, f"{subject}'s {name}")
+
+
+def assert_uniform_ranks(truth, draws, columns, subject, rng):
+    """The truth is one more draw like those along the first axis."""
+    ranks = (draws < truth).sum(axis=0) + rng.integers((draws == truth).sum(axis=0) + 1)
+    uniform = np.full((len(truth), len(draws) + 1), 1 / (len(draws) + 1))
+    assert_calibrated(uniform, ranks, columns, subject)
+
+
+def _first_cells(values, leading=1):
+    return np.reshape(values, (*np.shape(values)[:leading], -1))[..., 0]
+
+
+def _by_row(case, data):
+    """The mean of each variable's first column over each row's entries."""
+    columns = {}
+    for name in ["w", *case.recipe.features]:
+        values = _first_cells(data[name])
+        seen = ~np.isnan(values)
+        rows = case.recipe.index_of(name)(data)[seen]
+        counts = np.bincount(rows, minlength=len(data["w"]))
+        columns[name] = np.bincount(rows, values[seen], len(counts)) / np.where(
+            counts, counts, np.nan
+        )
+    return columns
+
+
+def _scores(case, data, rows, model=None, **options):
+    """The log density of the true targets of these rows, given the data."""
+    truth = case.truth[case.target][rows]
+    return dp.log_predictive(
+        model or case.model, case.point, data, truth, target=case.target, **options
+    ).values
+
+
+def _assert_same(found, expected):
+    assert np.isfinite(expected).all()
+    assert_allclose(found, expected, rtol=0, atol=LOG_TOLERANCE)
+
+
+def simulation(case):
+    """Predictions are calibrated on rows that PyMC drew."""
+    truth = case.truth[case.target]
+    columns = _by_row(case, case.data)
+    if case.has_classes:
+        found = case.ask(dp.predict_proba, case.point, case.data)
+        assert_calibrated(found.values, truth.astype(int) - found.first_label, columns, "the class")
+    else:
+        found = case.ask(dp.predict, repeated(case.point, 2), case.data, random_seed=case.rng)
+        assert_uniform_ranks(truth, found.values[:, 0], columns, "the target", case.rng)
+
+
+def draws(case):
+    """A latent or a hidden cell is like the draws that infer or impute give for it."""
+    name = "y" if case.recipe.role == "target" else "z"
+    trace = repeated(case.point, 2)
+    truth = _first_cells(case.truth[name])
+    rows = case.recipe.index_of(name)(case.data)
+    columns = {key: column[rows] for key, column in _by_row(case, case.data).items()}
+    data = case.labelled if case.rng.random() < 0.5 else case.data
+    if case.recipe.role == "latent":
+        found = case.ask(dp.infer, trace, name, data, random_seed=case.rng)
+        picks = np.arange(len(truth))
+    else:
+        found = case.ask(dp.impute, trace, data, random_seed=case.rng)[name]
+        seen = ~np.isnan(data[name])
+        assert_allclose(found.values[0, 0][seen], data[name][seen])
+        gaps = np.flatnonzero(~_first_cells(seen))
+        picks = gaps[np.unique(rows[gaps], return_index=True)[1]]  # One a row, to be independent.
+    if "state" in found.dims:
+        probabilities = found.values.reshape(len(truth), -1, found.sizes["state"])[:, 0]
+        assert_calibrated(probabilities, truth.astype(int) - found.state.values[0], columns, name)
+    else:
+        cells = _first_cells(found.values[:, 0], 2)[:, picks]
+        columns = {key: column[picks] for key, column in columns.items()}
+        assert_uniform_ranks(truth[picks], cells, columns, name, case.rng)
+
+
+def mass(case):
+    """With every feature hidden, the prediction is the target's prior, which PyMC's logp gives."""
+    data = case.rows(FEW)
+    hidden = data | {name: np.full(data[name].shape, np.nan) for name in case.recipe.features}
+    prior = case.prior(case.rows(FEW, case.truth))
+    _assert_same(_scores(case, hidden, FEW), prior)
+
+
+def new_data(case):
+    """A query on data, a query after set_data, and a fresh rewrite on those data agree."""
+    # The same visits for other rows, since a model with shape= keeps its lengths.
+    order = case.rng.permutation(TRAINING_ROWS)
+    data = case.rows(order, case.training, case.rng)
+    expected = _scores(case, data, order)
+    _assert_same(_scores(case, None, order, case.rewrite(data)), expected)
+    if case.recipe.containers:
+        model = case.model.copy() if case.recipe.rewritten else case.rewrite(case.training)
+        observed = [case.target, *case.recipe.features]
+        names = {name: f"{name}_data" if name in observed else name for name in data}
+        pm.set_data({names[name]: values for name, values in data.items()}, model)
+        _assert_same(_scores(case, None, order, model), expected)
+
+
+def rows(case):
+    """Permuting rows and visits permutes the result, and a row alone gets the same."""
+    expected = _scores(case, case.rows(FEW), FEW)
+    order = case.rng.permutation(len(FEW))[: case.rng.choice([1, len(FEW)])]
+    _assert_same(_scores(case, case.rows(FEW[order], rng=case.rng), FEW[order]), expected[order])
+
+
+def gaps(case):
+    """A hidden cell and a NaN agree; and in long data, so does a visit that never was."""
+    name = case.recipe.features[-1 if case.recipe.role == "feature" else 1]
+    data = case.rows(FEW)
+    is_hidden = case.rng.random(len(data[name])) < 0.5
+    is_hidden[0] = False
+    mask = np.broadcast_to(is_hidden, data[name].T.shape).T
+    expected = _scores(case, data | {name: np.where(mask, np.nan, data[name])}, FEW)
+    _assert_same(_scores(case, data, FEW, hide={name: mask}), expected)
+    if case.recipe.is_long:
+        index = "visit" if case.recipe.layout == "nested" else "who"
+        shorter = data | {key: data[key][~is_hidden] for key in (name, index)}
+        _assert_same(_scores(case, shorter, FEW), expected)
+
+
+def weights(case):
+    """A weight of 2 is the row twice, and the fitted likelihood is the sum of the predictions."""
+    counts = case.rng.integers(0, 3, TRAINING_ROWS)
+    model = dp.discriminative(case.build(case.training), case.target, weights=counts)
+    twice = np.repeat(np.arange(TRAINING_ROWS), counts)
+    expected = _scores(case, case.rows(twice), twice).sum()
+    value, gradient = likelihood(model, case.point, gradient=True)
+    assert_allclose(value, expected, rtol=0, atol=3 * LOG_TOLERANCE)
+    assert all(np.isfinite(slope).all() for slope in gradient.values())
+
+
+def parts(case):
+    """Contributions and the baseline add up to the log-odds."""
+    data = case.rows(FEW)
+    probabilities = case.ask(dp.predict_proba, case.point, data)
+    pair = np.argsort(probabilities.values.min(axis=0))[-2:]
+    between = tuple(probabilities["class"].values[pair].tolist())
+    found = case.ask(dp.contributions, case.point, data, between=between)
+    first, second = probabilities.values[:, pair].T
+    is_clear = np.minimum(first, second) > 0.01
+    total = (found.sum("feature") + found.baseline).values
+    _assert_same(total[is_clear], logit(first / (first + second))[is_clear])
+
+
+def information(case):
+    """The value of measuring a cell is the fall in entropy, on average over simulated outcomes."""
+    truth = case.rows(np.arange(60), case.truth)
+    data = {name: truth[name] for name in case.data}
+    hidden = data | {"x": np.full(60, np.nan)}
+    before, after = (
+        entr(case.ask(dp.predict_proba, case.point, x).values).sum(axis=1) for x in (hidden, data)
+    )
+
+    found = case.ask(dp.value_of_information, case.point, hidden).sel(feature="x").values
+    errors = before - after - found
+    assert abs(errors.mean()) < 5 * errors.std() / np.sqrt(len(errors)) + 0.01
+
+
+def prevalence(case):
+    """Two prevalences give odds that differ by their ratio, in every row."""
+    data = case.rows(FEW)
+    given = case.rng.dirichlet(np.full(case.recipe.classes, 3.0), 2)
+    first, second = (case.ask(dp.predict_proba, case.point, data, prevalence=x) for x in given)
+    expected = first.values * given[1] / given[0]
+    assert_allclose(second, expected / expected.sum(axis=1, keepdims=True), atol=2e-3)
+
+
+def new_groups(case):
+    """A new site is the mean over its effect's prior, and a known one stays as it was."""
+    data = case.rows(FEW[:3]) | {"site": np.array([SITES, SITES + 1, 0])}
+    found = _scores(case, data, FEW[:3], new_groups=True)
+    effects = np.tile(case.point["effect"], (1, 200, 1))
+    effects[0, :, 1] = norm.ppf((np.arange(200) + 0.5) / 200, 0, 0.5)
+    trace = {name: np.broadcast_to(x, (1, 200, *np.shape(x))) for name, x in case.point.items()}
+    trace = trace_of(**trace | {"effect": effects})
+    known = data | {"site": np.array([1, 1, 0])}
+    expected = case.ask(dp.log_predictive, trace, known, case.truth[case.target][FEW[:3]])
+    assert_allclose(np.exp(found - expected.values), 1, atol=0.1)
+
+
+def verification(case):
+    """The package's own check passes, with the training rows' covariates, visits and gaps."""
+    result = case.ask(dp.verify, case.point, rows=280, random_seed=case.rng)
+    assert result.ok, str(result)
+
+
+def applicable(case):
+    """The oracles, besides `simulation`, that mean something for this model."""
+    found = [draws, draws, mass, new_data, rows, gaps, weights, verification]
+    if case.has_classes:
+        found.append(parts)
+    if case.recipe.role != "target":
+        found += [prevalence, information]
+    return found + [new_groups] * 2 * (case.recipe.layout == "grouped")
+
+
+class _Raising(logging.Handler):
+    def emit(self, record):
+        raise RuntimeError(f"A traceback was logged: {record.getMessage()}")
+
+
+@contextmanager
+def _watched():
+    """Collect warnings, and turn a failure that PyTensor would only log into an error."""
+    logger = logging.getLogger("pytensor.graph.rewriting.basic")
+    logger.addHandler(handler := _Raising(logging.ERROR))
+    try:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            yield caught
+    finally:
+        logger.removeHandler(handler)
+
+
+def judge(recipe, further=1):
+    """The verdict under `simulation` and some `further` oracles, their names, and the reason.
+
+    It is right, warned (right, with an IntegrationWarning), wrong, wrong with a warning, refused or
+    crashed.
+    """
+    with warnings.catch_warnings(action="ignore"):
+        case = Case(recipe)
+    with _watched() as caught:
+        chosen = [simulation]
+        try:
+            simulation(case)
+            for oracle in case.rng.permutation(applicable(case))[:further]:
+                chosen.append(oracle)
+                oracle(case)
+            verdict, reason = "right", ""
+        except (dp.ModelError, dp.DataError) as error:
+            verdict, reason = "refused", str(error)
+        except AssertionError as error:
+            verdict, reason = "wrong", str(error)
+        except Exception as error:
+            verdict, reason = "crashed", repr(error)
+    if doubts := [str(x.message) for x in caught if x.category is dp.IntegrationWarning]:
+        verdict = {"right": "warned", "wrong": "wrong with a warning"}.get(verdict, verdict)
+        reason = reason or doubts[0]
+    return verdict, [oracle.__name__ for oracle in chosen], " ".join(reason.split())
