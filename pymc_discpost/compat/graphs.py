@@ -171,7 +171,7 @@ def forward_sampler(
     # Inner graphs, such as a truncated variable's loop, take the default mode when they first run.
     on_python = pytensor.config.change_flags(mode=mode, cxx="")
     function = on_python(pm.pytensorf.compile)(
-        inputs, outputs, random_seed=seed, mode=mode, on_unused_input="ignore"
+        inputs, outputs, random_seed=int(seed.integers(2**63)), mode=mode, on_unused_input="ignore"
     )
 
     def draw(*values: np.ndarray) -> list[np.ndarray]:

@@ -155,15 +155,22 @@ class SmoothScorer(Scorer):
         return lost, unexpected
 
     def without_inference(self, cells: np.ndarray) -> np.ndarray:
-        terms = self._terms.basis.terms(cells)
-        return np.log(self._by_class(self._scores(terms, slice(terms.shape[1]))))
+        terms = np.hstack([self._terms.basis.terms(cells), np.isnan(cells[:, self._gappy])])
+        return np.log(self._by_class(self._scores(terms, slice(None))))
 
     def alone(self, cells: np.ndarray, columns: Sequence[int]) -> Iterator[np.ndarray]:
         basis = self._terms.basis
+        normalisers = {
+            self._marks[source]: len(basis.kinds) + position
+            for position, source in enumerate(self._gappy)
+            if self._is_familiar[source]
+        }
         yield np.log(self._by_class(self._intercepts[..., None].copy()))
         for j in columns:
             values, inverse = np.unique(cells[:, j], return_inverse=True)
             scores = self._scores(basis.column_terms(j, values), basis.spans[j])
+            if j in normalisers:  # The fit cannot tell a mark from its column's normaliser.
+                scores += self._weights[..., normalisers[j], None] * (values == 1)
             yield np.log(self._by_class(scores))[..., inverse]
 
     def _scores(self, terms: np.ndarray, span: slice) -> np.ndarray:
