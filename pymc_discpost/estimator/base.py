@@ -483,7 +483,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __dir__(self) -> list[str]:
         # The HTML repr reads every attribute that is listed, and reading this one builds a model.
-        return [name for name in super().__dir__() if name != "model_"]
+        return [name for name in object.__dir__(self) if name != "model_" and hasattr(self, name)]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

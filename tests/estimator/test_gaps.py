@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from scipy import stats
 from scipy.special import expit, softmax
+from sklearn.linear_model import LogisticRegression
 
 import pymc_discpost as dp
 from pymc_discpost.families import TableEncoding, naive_bayes
@@ -39,7 +40,9 @@ def test_the_untested_get_their_true_risk_and_the_hidden_the_usual_one(fit):
         fit.predict_proba(ages.assign(troponin=None))[:, 1], untested, atol=0.04
     )
     hidden = fit.predict_proba(ages, hide=["troponin"])
-    np.testing.assert_allclose(hidden[:, 1], expit(usual), atol=0.07)
+    X, y = patients(500, 0)
+    by_age_alone = LogisticRegression().fit(X[["age"]], y).predict_proba(ages)
+    np.testing.assert_allclose(hidden, by_age_alone, atol=0.03)
     np.testing.assert_array_equal(
         fit.predict_proba(ages.assign(troponin=3), hide="troponin"), hidden
     )
