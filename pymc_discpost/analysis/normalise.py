@@ -5,6 +5,7 @@ indexing is `Gather`, logarithms are stable, and a parameter check is a plain sw
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial, singledispatch
 
 import numpy as np
@@ -18,7 +19,6 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.scan.op import Scan
 from pytensor.tensor.basic import Alloc, AllocEmpty, MakeVector, Nonzero, ScalarFromTensor, Split
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.extra_ops import Repeat
 from pytensor.tensor.math import All, Dot
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
@@ -27,7 +27,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.reindexing import design_as_lookup, some_observations
-from pymc_discpost.analysis.unroll import unrolled
+from pymc_discpost.analysis.unroll import for_all_steps, is_map, unrolled
 from pymc_discpost.compat.graphs import (
     IndexingOp,
     ScatterOp,
@@ -38,13 +38,16 @@ from pymc_discpost.compat.graphs import (
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph import stability
 from pymc_discpost.graph.edit import (
+    broadcast_to,
     constant,
     fold,
     fold_node,
     free_inputs,
     is_filled_with,
+    reads,
     rebuild,
     scalar_op_name,
+    unexpanded,
     used,
     with_shape,
 )
@@ -124,6 +127,32 @@ class Normaliser:
         if type(variable.type) is TensorType and None in variable.type.shape:
             return with_shape(variable, np.shape(self.evaluate(variable)))
         return variable
+
+    def mapped(self, node: Apply, inputs: list[Variable]) -> list[TensorVariable]:
+        """A Scan whose steps do not read each other, with all of them computed at once."""
+        op: Scan = node.op
+        steps = int(inputs[0].data)
+        sequences = {}
+        for sequence in op.outer_seqs(inputs):
+            entry = pt.tensor("the step", dtype=sequence.dtype, shape=sequence.type.shape[1:])
+            self.evaluate.values[entry] = self.evaluate(sequence)[0]
+            self._random.add(entry)
+            sequences[entry] = fold(self.index(sequence, (slice(steps),)))
+        memo = dict(zip(op.inner_inputs, [*sequences, *op.outer_non_seqs(inputs)], strict=True))
+        outer = list(self.assertions)
+        try:
+            body = rebuild(op.inner_outputs, memo, self.rule)
+            inner = self.assertions[len(outer) :]
+        finally:
+            self.assertions = outer
+        self.assertions += [
+            (message, *for_all_steps([x], sequences, inputs))
+            if reads(x, sequences)
+            else (message, x)
+            for message, x in inner
+        ]
+        results = for_all_steps(body, sequences, inputs)
+        return [broadcast_to(x, (steps, *x.type.shape[1:])) for x in results]
 
     def fixed(self, variable: Variable | int | None) -> Value:
         """The value of something that decides a shape."""
@@ -286,6 +315,9 @@ def _product(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser
 
 @_translate.register(Scan)
 def _scan(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
+    if is_map(node, inputs):
+        with suppress(ModelError):  # A shape depends on the step.
+            return normaliser.mapped(node, inputs)
     steps = unrolled(node, inputs, partial(rebuild, rule=normaliser.rule))
     return steps or op.make_node(*inputs).outputs
 
@@ -304,17 +336,12 @@ def as_check(node: Apply) -> tuple[TensorVariable, TensorVariable] | None:
     if scalar_op_name(node.outputs[0]) != "Switch":
         return None
     condition, expression, otherwise = node.inputs
-    if not is_filled_with(_unexpanded(otherwise), -np.inf):
+    if not is_filled_with(unexpanded(otherwise), -np.inf):
         return None
-    reduction = _unexpanded(condition).owner
+    reduction = unexpanded(condition).owner
     if reduction and isinstance(reduction.op, All) and reduction.outputs[0].ndim == 0:
         return expression, reduction.inputs[0]
     return None
-
-
-def _unexpanded(variable: Variable) -> Variable:
-    is_expanded = variable.owner and isinstance(variable.owner.op, DimShuffle)
-    return variable.owner.inputs[0] if is_expanded else variable
 
 
 def _checked(

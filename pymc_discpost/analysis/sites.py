@@ -1,16 +1,19 @@
 """What must be known of a per-row variable to remove it or its gaps, besides its density."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pymc as pm
 from pymc.logprob.abstract import MeasurableOp
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.discover import Discovery
+from pymc_discpost.analysis.listed_values import listed_values
 from pymc_discpost.analysis.long_data import ObservationSet
 from pymc_discpost.analysis.segments import as_bounds, segments_of
 from pymc_discpost.analysis.slicer import RowsMixed
@@ -22,7 +25,8 @@ from pymc_discpost.compat.graphs import (
 )
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import carriers, has_links
-from pymc_discpost.graph.edit import descendants, free_inputs
+from pymc_discpost.graph.edit import constant, descendants, free_inputs
+from pymc_discpost.graph.integers import is_integer
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.rows.structure import Distribution, Segment
 
@@ -52,14 +56,17 @@ class SiteReader:
 
     def distribution(self, rv: TensorVariable | None = None) -> Distribution:
         """The op and its parameters."""
-        node = (self._variable.rv if rv is None else rv).owner
+        rv = self._variable.rv if rv is None else rv
+        node = rv.owner
+        is_listable = is_integer(rv) and not isinstance(node.op, RandomVariable)
+        values = listed_values(rv, Interpreter(self._found.probe)) if is_listable else None
         operands = _operands(node)
         inner = [x for x in operands if x.owner and isinstance(x.owner.op, MeasurableOp)]
         try:
             parameters = tuple(self._one_row(x) for x in operands if x not in inner)
         except (RowsMixed, ModelError):
-            return Distribution(None)
-        return Distribution(node.op, parameters, tuple(map(self.distribution, inner)))
+            return Distribution(None, values=values)
+        return Distribution(node.op, parameters, tuple(map(self.distribution, inner)), values)
 
     def icdf(self) -> TensorVariable | None:
         """The inverse CDF, at the variable's own placeholder, if PyMC has one."""
@@ -78,9 +85,22 @@ class SiteReader:
             if narrowed:
                 ends = as_bounds(transform_range(variable.transform, variable.rv.owner.inputs))
                 segments = [segment.within(*ends) for segment in segments]
-            return tuple(segment.edited(self._cell_by_cell) for segment in segments)
+            return tuple(map(self._of_one_row, segments))
         except (NotImplementedError, RowsMixed):
             return ()
+
+    def _of_one_row(self, segment: Segment) -> Segment:
+        if getattr(self._variable.rv.owner.op, "ndim_supp", 0) and not self._is_by_row(segment):
+            # It is only where a search starts, and that of a time series is a loop.
+            segment = replace(segment, typical=constant(0.0))
+        return segment.edited(self._cell_by_cell)
+
+    def _is_by_row(self, segment: Segment) -> bool:
+        try:
+            self._cell_by_cell(segment.typical)
+        except RowsMixed:
+            return False
+        return True
 
     def _cell_by_cell(self, graph: TensorVariable) -> TensorVariable:
         """The one-row form of something that broadcasts against the variable."""

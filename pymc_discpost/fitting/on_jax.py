@@ -48,7 +48,9 @@ class JaxProgram:
             raise NotImplementedError("it has no sparse products")
         self._graph = FunctionGraph(inputs, outputs, clone=True)
         mode = JAX.including("local_check_parameter_to_ninf_switch")
-        mode.excluding("fusion", "iterate_as_scan").optimizer.rewrite(self._graph)
+        mode.excluding("fusion", "iterate_as_scan", "recursion_as_scan").optimizer.rewrite(
+            self._graph
+        )
         arguments = self._graph.inputs[1:]
         sizes = [x for node in self._graph.apply_nodes for x in _deciding_shapes(node)]
         self._static = used(sizes, set(arguments))

@@ -23,6 +23,7 @@ from pytensor.tensor.type import TensorType
 from pymc_discpost.graph.edit import constant, scalar_op_name, used
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.iterate import Iterate
+from pymc_discpost.graph.ops.recursion import Recursion
 
 Array: TypeAlias = np.ndarray | jax.Array
 
@@ -53,6 +54,8 @@ class Tracer:
             return [np.array(inputs, node.outputs[0].dtype)]
         if isinstance(op, Iterate):
             return self._loop(op, inputs)
+        if isinstance(op, Recursion):
+            return self._along_sequences(op, inputs)
         if isinstance(op, OpFromGraph):
             return self(op.inner_outputs, dict(zip(op.inner_inputs, inputs, strict=True)))
         if not any(map(_is_traced, inputs)) and not any(map(_is_float_array, node.outputs)):
@@ -66,12 +69,22 @@ class Tracer:
         return _converted(node, inputs)
 
     def _loop(self, op: Iterate, inputs: list[Array]) -> Sequence[Array]:
-        fixed = dict(zip(op.invariants, inputs[len(op.state) :], strict=True))
+        fixed = dict(zip(op.operands, inputs[len(op.state) :], strict=True))
 
         def step(_: Array, state: list[Array]) -> list[Array]:
             return self(op.body, fixed | dict(zip(op.state, state, strict=True)))
 
         return jax.lax.fori_loop(0, op.steps, step, list(map(jnp.asarray, inputs[: len(op.state)])))
+
+    def _along_sequences(self, op: Recursion, inputs: list[Array]) -> Sequence[Array]:
+        count = len(op.state)
+
+        def step(state: list[Array], entries: list[Array]) -> tuple[list[Array], list[Array]]:
+            results = self(op.body, dict(zip(op.placeholders, [*state, *entries], strict=True)))
+            return results[:count], results
+
+        inputs = list(map(jnp.asarray, inputs))
+        return jax.lax.scan(step, inputs[:count], inputs[count:], reverse=op.backwards)[1]
 
 
 def _converted(node: Apply, inputs: list[Array]) -> Sequence[Array]:

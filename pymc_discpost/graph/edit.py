@@ -186,6 +186,13 @@ def descendants(outputs: Sequence[Variable], sources: Iterable[Variable]) -> set
     return found
 
 
+def unexpanded(variable: Variable) -> Variable:
+    """The tensor before any transposes, such as those that broadcasting adds."""
+    while variable.owner and isinstance(variable.owner.op, DimShuffle):
+        variable = variable.owner.inputs[0]
+    return variable
+
+
 def before_casts(data: TensorVariable) -> TensorVariable:
     """The data as the user gave it: a cast to integers would hide gaps and fractions."""
     while scalar_op_name(data) == "Cast":

@@ -65,14 +65,9 @@ class Interpreter:
                     self._run(node)
         return self._known(variable)
 
-    def once(
-        self, outputs: Sequence[Variable], nodes: Sequence[Apply] | None = None
-    ) -> list[Value]:
-        """The outputs' values. Each step's is dropped after its last use, to stay in the cache.
-
-        A caller that repeats this may pass the graph's `nodes`, in order.
-        """
-        nodes = list(toposort(outputs, blockers=self.values)) if nodes is None else nodes
+    def once(self, outputs: Sequence[Variable]) -> list[Value]:
+        """The outputs' values. Each step's is dropped after its last use, to stay in the cache."""
+        nodes = list(toposort(outputs, blockers=self.values))
         last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
         with np.errstate(all="ignore"):
             for node in nodes:
@@ -95,6 +90,28 @@ class Interpreter:
         value = variable.get_value(borrow=True)
         # The model's own generators must not advance, and results must not depend on their state.
         return self._rng.spawn(1)[0] if isinstance(value, np.random.Generator) else value
+
+
+def as_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list]:
+    """The graph as a function that is cheap to call many times, as the body of a loop is."""
+    nodes = list(toposort(outputs, blockers=inputs))
+    last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
+    constants = {x: x.data for x in last_use if isinstance(x, Constant)}
+    plan = [
+        (node, run_node.dispatch(type(node.op)), {x for x in node.inputs if last_use[x] is node})
+        for node in nodes
+    ]
+
+    def function(*given: Value) -> list[Value]:
+        values = constants | dict(zip(inputs, given, strict=True))
+        for node, run, finished in plan:
+            results = run(node.op, node, [values[x] for x in node.inputs])
+            values.update(zip(node.outputs, results, strict=True))
+            for operand in finished:
+                del values[operand]
+        return [values[output] for output in outputs]
+
+    return function
 
 
 @singledispatch

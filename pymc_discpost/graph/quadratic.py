@@ -27,6 +27,7 @@ from pymc_discpost.graph.edit import (
     is_filled_with,
     only_rearranges,
     scalar_op_name,
+    unexpanded,
 )
 
 # For each input of a node: its linear part, or None if it does not depend on the sources.
@@ -144,13 +145,9 @@ def monomials(term: TensorVariable, sources: Collection[Variable]) -> list[Monom
 def _squared(x: TensorVariable) -> TensorVariable | None:
     name = scalar_op_name(x)
     operands = x.owner.inputs if x.owner else []
-    is_square = name == "Sqr" or (name == "Pow" and is_filled_with(_bare(operands[1]), 2))
+    is_square = name == "Sqr" or (name == "Pow" and is_filled_with(unexpanded(operands[1]), 2))
     is_square |= name == "Mul" and len(operands) == 2 and operands[0] is operands[1]
     return operands[0] if is_square and operands[0].type.shape == x.type.shape else None
-
-
-def _bare(x: Variable) -> Variable:
-    return _bare(x.owner.inputs[0]) if x.owner and isinstance(x.owner.op, DimShuffle) else x
 
 
 # An input, the weight of its cells in the sum of all the output's, and the sign that it gained.
@@ -192,7 +189,7 @@ def _back_elementwise(
 
 
 def _sign(x: Variable) -> int:
-    signs = np.unique(np.sign(_bare(x).data) if isinstance(_bare(x), Constant) else 0)
+    signs = np.unique(np.sign(unexpanded(x).data) if isinstance(unexpanded(x), Constant) else 0)
     return int(signs[0]) if len(signs) == 1 else 0
 
 

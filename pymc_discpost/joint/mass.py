@@ -72,7 +72,7 @@ def _is_checked(site: Site, analysis: Analysis, table: Table) -> bool:
     else:
         is_removed = site.observed is None or (site.is_parent and table.gaps_of(site).any())
     is_whole = site in _PASSED or site.is_narrowed or isinstance(site.distribution.op, _UNCHECKED)
-    return is_removed and site.is_cellwise and not is_whole
+    return is_removed and (site.is_cellwise or bool(site.distribution.values)) and not is_whole
 
 
 def _log_masses(builder: Builder) -> dict[str, TensorVariable]:

@@ -14,7 +14,7 @@ from pymc_discpost.analysis.target import Classes, Quantity, Target
 from pymc_discpost.graph.edit import free_inputs, reads
 from pymc_discpost.joint.kernels.feature import restore_infinity
 from pymc_discpost.joint.marginals import elimination
-from pymc_discpost.joint.marginals.gaussian import connected
+from pymc_discpost.joint.marginals.collapse import connected
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
 from pymc_discpost.joint.marginals.normal_mass import log_normal_mass
@@ -90,7 +90,7 @@ def _totals(target: Target, builder: Builder) -> list[TensorVariable]:
     density = RowDensity(builder.analysis, builder.inputs, builder.rule)
     totals = _reduce(target, builder, density)
     builder.paths |= density.paths
-    builder.removals |= density.removals
+    builder.removals = density.removals | builder.removals
     return [restore_infinity(x.astype("float64")) for x in totals]
 
 

@@ -1,6 +1,7 @@
 """The terms of one row's density, each by the cheapest exact path."""
 
 from dataclasses import dataclass, field, replace
+from math import prod
 from typing import Literal
 
 import pymc as pm
@@ -10,13 +11,14 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import broadcast_to, reads, reapply, rebuild
+from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, reapply, rebuild
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels import kernel_for
 from pymc_discpost.joint.kernels.feature import Feature, log_or_impossible
 from pymc_discpost.joint.kernels.regression import regression_on
 from pymc_discpost.joint.marginals.bounded import within_bounds
+from pymc_discpost.joint.marginals.chains import ALWAYS_LISTED
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
 from pymc_discpost.joint.marginals.enumeration import enumerate_values
 from pymc_discpost.joint.marginals.missing import (
@@ -139,6 +141,10 @@ class RowDensity:
             parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
         )
         if any(reads(parameter, differ - {target}) for parameter in multiplied):
+            return None
+        # A product would hide which cell reads which step of a chain that is written out.
+        read = set(free_inputs(multiplied))
+        if prod(u.states for u in self.unknowns if u.index in read) > ALWAYS_LISTED:
             return None
         if any(reads(parameter, [target]) for parameter in multiplied):
             return regression_on(target, feature)

@@ -85,13 +85,40 @@ def infer(
     if isinstance(array, Site) and may_be_listed:
         known = request.table.by_observation(array.observations).evaluate
         if (states := finite_support(array.distribution, known)) is not None:
-            probabilities = _state_probabilities(request, array, states)
+            probabilities = _along_chain(request, array, states)
+            if probabilities is None:
+                probabilities = _state_probabilities(request, array, states)
             return like_array(probabilities, array, request.table, {"state": list(states)})
     request = request.with_draws_of_fit()
     row = request.analysis.row
     edited = next(x for x in [*row.latents, *row.derived] if x.name == found)
     [values] = drawn_values(request, [edited], random_seed)
     return like_array(values, array, request.table, draws=request.draws)
+
+
+def _along_chain(request: Request, site: Site, states: range) -> np.ndarray | None:
+    """From one pass forwards and one back; None if the latent is no part of a chain."""
+    if site.observations is not None or not len(request.table):
+        return None
+
+    def build(builder: Builder) -> list[TensorVariable]:
+        density = RowDensity(
+            builder.analysis, builder.inputs, builder.rule, "as given", use_kernels=False
+        )
+        reduction = builder.reduce(density.terms, density.unknowns)
+        unknown = next(u for u in density.unknowns if u.name == site.name)
+        found = reduction.probabilities(unknown) if unknown.states == len(states) else None
+        return [] if found is None else [elimination.total(reduction.factors), found]
+
+    table = with_target(request.analysis, request.table)
+    parts = build_parts(request.analysis, table, replace(request.rule, method="quadrature"), build)
+    if not all(part.outputs for part in parts):
+        return None
+    probabilities = request.zeros(len(table), *site.value.type.shape, len(states))
+    for block in in_blocks(parts, request.draws):
+        refuse_impossible(table, block.rows, block.outputs[0])
+        probabilities[block.rows] += block.outputs[1].sum(axis=0) / len(request.draws)
+    return probabilities
 
 
 def _state_probabilities(request: Request, site: Site, states: range) -> np.ndarray:

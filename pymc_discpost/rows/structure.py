@@ -79,11 +79,15 @@ class Observations:
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """A distribution's op and its one-row parameters; `components` are those of a wrapper."""
+    """A distribution's op and its one-row parameters; `components` are those of a wrapper.
+
+    `values` are those of a discrete one that is written as a graph, such as a Markov chain.
+    """
 
     op: Op | None
     parameters: tuple[TensorVariable, ...] = ()
     components: tuple["Distribution", ...] = ()
+    values: range | None = None
 
     @property
     def name(self) -> str:
@@ -91,7 +95,7 @@ class Distribution:
 
     def edited(self, edit: Edit) -> "Distribution":
         components = tuple(component.edited(edit) for component in self.components)
-        return Distribution(self.op, tuple(map(edit, self.parameters)), components)
+        return replace(self, parameters=tuple(map(edit, self.parameters)), components=components)
 
 
 @dataclass(frozen=True, eq=False)

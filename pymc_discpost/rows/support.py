@@ -44,7 +44,8 @@ def bounds(distribution: Distribution, known: Known) -> Bounds:
 
 @singledispatch
 def _bounds(op: Op | None, distribution: Distribution, of: _Extremes) -> Bounds:
-    return -np.inf, np.inf
+    values = distribution.values
+    return (values[0], values[-1]) if values else (-np.inf, np.inf)
 
 
 _bounds.register(pm.Bernoulli, lambda op, distribution, of: (0, 1))

@@ -2,45 +2,36 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
 import pytensor
 from pytensor.compile.mode import optdb
 from pytensor.gradient import DisconnectedType
-from pytensor.graph.basic import Apply, Variable, equal_computations
+from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
-from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
-from pytensor.graph.traversal import toposort
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.compat.graphs import HasPullback, input_shapes
-from pymc_discpost.graph.batch import batch_all, batch_node
+from pymc_discpost.compat.graphs import input_shapes
+from pymc_discpost.graph.batch import batch_node
 from pymc_discpost.graph.edit import (
-    clone,
     frontier,
-    lengths,
     reapply,
     rebuild,
-    spread,
     tensors_read,
     with_shape,
 )
-from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.interpret import as_function
 from pymc_discpost.graph.lower import lower, lower_node
+from pymc_discpost.graph.ops.loop import Loop
 
 
-class Iterate(HasPullback, Op):
-    """Replace `state` by `body` some `steps` times. The result has no gradient.
-
-    Its inputs are the first state, and then the values of the `invariants`, which `body` reads too.
-    Unlike a Scan, it gains a leading axis by giving one to its body.
-    """
+class Iterate(Loop):
+    """Replace the state some `steps` times, with the same operands. The result has no gradient."""
 
     def __init__(
-        self, state: list[Variable], invariants: list[Variable], body: list[Variable], steps: int
+        self, state: list[Variable], operands: list[Variable], body: list[Variable], steps: int
     ) -> None:
-        self.state = state
-        self.invariants = invariants
-        self.body = body
+        super().__init__(state, operands, body)
         self.steps = steps
 
     def make_node(self, *inputs: Variable) -> Apply:
@@ -48,12 +39,10 @@ class Iterate(HasPullback, Op):
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         state = inputs[: len(self.state)]
-        fixed = dict(zip(self.invariants, inputs[len(state) :], strict=True))
-        nodes = list(toposort(self.body))
-        for _ in range(self.steps):
-            state = Interpreter(fixed | dict(zip(self.state, state, strict=True))).once(
-                self.body, nodes
-            )
+        step = as_function(self.placeholders, self.body)
+        with np.errstate(all="ignore"):
+            for _ in range(self.steps):
+                state = step(*state, *inputs[len(state) :])
         for output, value in zip(outputs, state, strict=True):
             output[0] = value
 
@@ -65,26 +54,6 @@ class Iterate(HasPullback, Op):
 
     def pullback(self, inputs: Sequence, outputs: Sequence, gradients: Sequence) -> list[Variable]:
         return [DisconnectedType()() for _ in inputs]
-
-    def __eq__(self, other: object) -> bool:
-        """Equal loops let the folds of a cross-validation share one compilation."""
-        return (
-            isinstance(other, Iterate)
-            and self._types == other._types
-            and equal_computations(
-                self.body,
-                other.body,
-                [*self.state, *self.invariants],
-                [*other.state, *other.invariants],
-            )
-        )
-
-    def __hash__(self) -> int:
-        return hash(self._types)
-
-    @property
-    def _types(self) -> tuple:
-        return self.steps, *(x.type for x in [*self.state, *self.invariants])
 
 
 def iterate(
@@ -101,25 +70,15 @@ def iterate(
 
 @batch_node.register(Iterate)
 def _batch(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    count = len(op.state)
-    grown = [new for new, old in zip(inputs, node.inputs, strict=True) if new.ndim > old.ndim]
-    model = next((x for x in grown if x.type.shape[0] != 1), grown[0])
-    start = [
-        spread(new, [lengths(model)[0], *lengths(new)[new.ndim - old.ndim :]])
-        for new, old in zip(inputs, op.state, strict=False)
-    ]
-
     def step(*state: TensorVariable) -> list[TensorVariable]:
-        pairs = list(zip([*op.state, *op.invariants], [*state, *inputs[count:]], strict=True))
-        body = batch_all(op.body, {old: new for old, new in pairs if new.ndim > old.ndim})
-        return rebuild(body, {old: new for old, new in pairs if new.ndim == old.ndim}, reapply)
+        return op.batched_body(*state, *inputs[len(state) :])
 
-    return iterate(step, start, op.steps)
+    return iterate(step, op.batched_start(node, inputs), op.steps)
 
 
 @lower_node.register(Iterate)
 def _lower(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    return Iterate(op.state, op.invariants, lower(op.body), op.steps)(*inputs, return_list=True)
+    return Iterate(op.state, op.operands, lower(op.body), op.steps)(*inputs, return_list=True)
 
 
 @node_rewriter([Iterate])
@@ -134,9 +93,7 @@ def iterate_as_scan(graph: FunctionGraph, node: Apply) -> list[TensorVariable]:
 
     def step(*operands: Variable) -> list[TensorVariable]:
         inner = dict(zip(distinct, operands[count:], strict=True))
-        given = [*operands[:count], *(inner[x] for x in node.inputs[count:])]
-        pairs = zip([*op.state, *op.invariants], given, strict=True)
-        return rebuild(op.body, {old: with_shape(new, old.type.shape) for old, new in pairs}, clone)
+        return op.body_at(*operands[:count], *(inner[x] for x in node.inputs[count:]))
 
     start = [
         with_shape(new, old.type.shape) for new, old in zip(node.inputs, op.state, strict=False)

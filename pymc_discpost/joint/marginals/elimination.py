@@ -11,7 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.batch import batch
-from pymc_discpost.graph.edit import broadcast_to, constant
+from pymc_discpost.graph.edit import broadcast_to, constant, reads
 from pymc_discpost.graph.ops.gather import gather, pick
 from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.marginals.adaptive import Adaptive, Noise
@@ -114,6 +114,16 @@ class Removal:
         point = pick(pt.moveaxis(self.points, 0, -1), pt.shape_padright(chosen))
         return _cells(self.step.unknowns, point, ())
 
+    def mean(self, graph: TensorVariable) -> TensorVariable:
+        """A graph's posterior mean over the unknowns. It must read none that has plates."""
+        block = self.step.unknowns
+        if not reads(graph, [unknown.index for unknown in block]):
+            return graph
+        log_weights = self.log_parts - logsumexp(self.log_parts, 0, keepdims=True)
+        weights = pt.shape_padright(pt.exp(log_weights), graph.ndim)
+        values = batch(graph, _cells(block, self.points, self.points.type.shape[:1]))
+        return pt.switch(weights > 0, weights * values, 0.0).sum(axis=0)
+
 
 def eliminate(
     factors: list[Factor], steps: list[Step], noise: Noise | None = None
@@ -133,7 +143,7 @@ def total_by_state(factors: list[Factor], unknown: Unknown) -> TensorVariable:
     shape = unknown.index.type.shape
     n = unknown.states
     states = np.broadcast_to(np.arange(n).reshape(n, *[1] * len(shape)), (n, *shape))
-    return batch(_total_by_cell(factors, [unknown]), {unknown.index: constant(states.copy())})
+    return batch(total_by_cell(factors, [unknown]), {unknown.index: constant(states.copy())})
 
 
 def total(factors: list[Factor]) -> TensorVariable:
@@ -141,7 +151,8 @@ def total(factors: list[Factor]) -> TensorVariable:
     return pt.add(*(_by_cell(f.term, ()) for f in factors)) if factors else constant(0.0)
 
 
-def _total_by_cell(factors: list[Factor], block: Iterable[Unknown]) -> TensorVariable:
+def total_by_cell(factors: list[Factor], block: Iterable[Unknown]) -> TensorVariable:
+    """The factors' sum, with an axis for each plate of the block."""
     cells = [_by_cell(f.term, _plates_of(f, block)) for f in factors]
     return pt.add(*cells) if cells else constant(0.0)
 
@@ -179,7 +190,7 @@ def _remove(factors: list[Factor], step: Step, noise: Noise | None) -> Removal:
             parts -= seen * np.log(first.states)
         states = constant(np.arange(first.states).reshape(-1, *[1] * (len(plates) + 1)))
         return Removal(step, states, parts)
-    cells = _total_by_cell(factors, step.unknowns)
+    cells = total_by_cell(factors, step.unknowns)
 
     def integrand(points: TensorVariable) -> TensorVariable:
         count = points.type.shape[0]

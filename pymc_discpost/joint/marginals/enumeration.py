@@ -13,7 +13,7 @@ def enumerate_values(site: Site, known: Known) -> Choice:
     """One state for each value; for a count without an upper bound, its excess over the lower."""
     lower, upper = bounds(site.distribution, known)
     first = constant(int(lower)) if np.isfinite(lower) else least_value(site.distribution)
-    if first is None or not site.is_cellwise:
+    if first is None or not (site.is_cellwise or site.distribution.values):
         what = "is a latent" if site.observed is None else "has gaps that must be summed out"
         raise ModelError(
             f'"{site.name}" {what}, but the values of its {site.distribution.name} distribution '

@@ -8,10 +8,13 @@ import pytensor.tensor as pt
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.graph.addends import addends
+from pymc_discpost.graph.dependence import Dependence
 from pymc_discpost.graph.edit import reads, substitute
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.graph.stability import logsumexp, safe_log
 from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.marginals.banded import ALWAYS_DENSE
 from pymc_discpost.joint.marginals.reduction import no_margin
 from pymc_discpost.joint.marginals.submatrices import (
     Patterns,
@@ -51,22 +54,34 @@ def are_whole_events(site: Site, gaps: np.ndarray) -> bool:
 
 
 def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
-    """A real number for each gap, which a closed form removes if the density is Gaussian."""
+    """A state for each gap, or a number that a closed form removes if the density is Gaussian."""
     gaps = inputs.gaps(site)
+    seen = inputs.seen(site)
     shape = site.value.type.shape
-    if site.is_discrete:
-        raise no_margin(site.name)
-    assert gaps is not None
+    assert gaps is not None and seen is not None
     by_row = gaps.reshape(len(gaps), -1)
     counts = by_row.sum(axis=1)
-    ranks = np.maximum(by_row.cumsum(axis=1) - 1, 0)
-    index = new_index((int(counts.max()),), "float64")
-    unknown = Unknown(
-        site.name, index, "normal", flat=np.arange(counts.max()) < inputs.per_row(counts)
-    )
-    moves = gather(index, inputs.per_row(ranks.reshape(-1, *shape)))
-    value = site.value + pt.switch(inputs.seen(site), 0.0, moves)
+    if site.is_discrete:
+        if not (values := site.distribution.values):
+            raise no_margin(site.name)
+        unknown = Unknown(site.name, new_index(shape), states=len(values), seen=seen, gaps=gaps)
+        value = pt.switch(seen, site.value, unknown.index).astype(site.value.dtype)
+    elif counts.max() > ALWAYS_DENSE and _is_chain(site):
+        unknown = Unknown(site.name, new_index(shape, "float64"), "normal", flat=~seen)
+        value = site.value + pt.switch(seen, 0.0, unknown.index)
+    else:
+        flat = np.arange(counts.max()) < inputs.per_row(counts)
+        unknown = Unknown(site.name, new_index(flat.type.shape, "float64"), "normal", flat=flat)
+        ranks = np.maximum(by_row.cumsum(axis=1) - 1, 0)
+        moves = gather(unknown.index, inputs.per_row(ranks.reshape(-1, *shape)))
+        value = site.value + pt.switch(seen, 0.0, moves)
     return Choice(value, substitute(site.logp, {site.value: value}), None, [unknown])
+
+
+def _is_chain(site: Site) -> bool:
+    """Whether its density is a sum of terms that each read a few cells, as a time series' is."""
+    dependence = Dependence([site.value])
+    return all(dependence.width(x) <= ALWAYS_DENSE / 2 for x in addends(site.logp, dependence))
 
 
 def _partly_seen(

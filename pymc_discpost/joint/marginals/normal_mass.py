@@ -11,6 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.graph.edit import reads
 from pymc_discpost.graph.stability import safe_log
 from pymc_discpost.joint.inputs import Inputs
+from pymc_discpost.joint.marginals.banded import Banded
 from pymc_discpost.joint.marginals.reduction import Reduction
 from pymc_discpost.joint.marginals.unknown import Choice
 from pymc_discpost.rows.structure import Site
@@ -33,11 +34,13 @@ def log_normal_mass(
     `unknown_values` are the placeholders of the other variables that had to be removed.
     """
     op = site.distribution.op
-    if not isinstance(op, pm.Normal | pm.LogNormal) or reduction.removals:
+    if not isinstance(op, pm.Normal | pm.LogNormal) or reduction.removals or reduction.chains:
         return None
     [standard] = choice.unknowns
     gaussian = next((x for x in reduction.gaussians if standard in x.group), None)
-    if gaussian is None or any(reads(x, unknown_values) for x in site.distribution.parameters):
+    if gaussian is None or isinstance(gaussian, Banded):
+        return None
+    if any(reads(x, unknown_values) for x in site.distribution.parameters):
         return None
 
     assert inputs.table.within is not None

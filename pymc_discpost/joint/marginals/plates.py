@@ -13,11 +13,15 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import carriers
 from pymc_discpost.graph.edit import constant, reads, reapply, rebuild, substitute
 from pymc_discpost.graph.ops.gather import Gather, gather
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown, new_index
+
+# Taking more apart would be slow, only to find that their joint states are over the budget.
+_MOST_PARTS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +53,30 @@ def as_factors(
         try:
             return [_factor(term, unknowns) for term in terms], unknowns, joins
         except _Entangled as found:
+            _refuse_long_chain(found.unknown, found.axis)
             terms, joined, parts = _take_apart(terms, found.unknown, found.axis, inputs)
             joins.append({found.unknown.index: joined})
             terms = [replace(term, graph=substitute(term.graph, joins[-1])) for term in terms]
             unknowns = [other for other in unknowns if other is not found.unknown] + parts
+
+
+def by_plates(terms: list[LogTerm], unknowns: list[Unknown]) -> list[Factor] | None:
+    """The terms as factors; None if one of them mixes the cells of one of these unknowns."""
+    try:
+        return [_factor(term, unknowns) for term in terms]
+    except _Entangled:
+        return None
+
+
+def _refuse_long_chain(unknown: Unknown, axis: int) -> None:
+    length = unknown.index.type.shape[axis]
+    if length > _MOST_PARTS and unknown.gaps is None:
+        raise ModelError(
+            f'The {length:,} cells of "{unknown.name}" in a row depend on each other, and not as a '
+            "chain that can be removed exactly. That is a discrete one, in which a term reads only "
+            "a few neighbouring steps, or a Gaussian one, with Normal features whose means are "
+            "linear in it."
+        )
 
 
 def _factor(named: LogTerm, unknowns: list[Unknown]) -> Factor:

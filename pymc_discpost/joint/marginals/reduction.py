@@ -7,12 +7,15 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import reapply, rebuild
+from pymc_discpost.graph.edit import reapply, rebuild, substitute
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals import elimination
 from pymc_discpost.joint.marginals.adaptive import Noise
-from pymc_discpost.joint.marginals.gaussian import Gaussian, collapse
-from pymc_discpost.joint.marginals.plates import Factor, as_factors
+from pymc_discpost.joint.marginals.chains import crowded_groups, within_steps
+from pymc_discpost.joint.marginals.collapse import collapse
+from pymc_discpost.joint.marginals.gaussian import Gaussian
+from pymc_discpost.joint.marginals.markov import Chain, as_chain
+from pymc_discpost.joint.marginals.plates import Factor, as_factors, by_plates
 from pymc_discpost.joint.marginals.quadrature import Quadrature
 from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown
 
@@ -23,32 +26,43 @@ class OverBudget(ModelError):
 
 @dataclass(frozen=True)
 class Reduction:
-    """The `factors` that are left, and how each unknown went.
+    """The `factors` that are left, and how the unknowns went, in that order.
 
-    `joins` put an unknown that was taken apart together again, and `largest` counts the joint
-    states of the largest step.
+    The `inner` removals are of unknowns within the steps of a chain, and `joins` put an unknown
+    that was taken apart together again.
     """
 
     factors: list[Factor]
     gaussians: list[Gaussian]
-    removals: list[elimination.Removal]
+    inner: list[elimination.Removal]
+    chains: list[Chain]
     joins: list[dict[Variable, Variable]]
-    largest: int
+    removals: list[elimination.Removal]
+
+    @property
+    def _steps(self) -> list[elimination.Step]:
+        return [removal.step for removal in [*self.inner, *self.removals]]
+
+    @property
+    def largest(self) -> int:
+        """The joint states of the largest step."""
+        of_chains = [chain.states**2 for chain in self.chains]
+        return max([1, *elimination.joint_states(self._steps).values(), *of_chains])
 
     @property
     def methods(self) -> dict[str, str]:
         """In words, for each variable whose method was left to the reduction."""
         exact = {u.name: "integrated in closed form" for g in self.gaussians for u in g.group}
-        steps = [removal.step for removal in self.removals if removal.step.rule]
+        exact |= {u.name: "summed as a chain" for chain in self.chains for u in chain.unknowns}
+        steps = [step for step in self._steps if step.rule]
         return exact | {u.name: str(step.rule) for step in steps for u in step.unknowns}
 
     @property
     def orders(self) -> dict[str, int]:
         """The nodes of each variable that is removed approximately."""
-        steps = [removal.step for removal in self.removals]
         orders = {
             u.name: step.rule.order if step.rule else u.order
-            for step in steps
+            for step in self._steps
             for u in step.unknowns
         }
         return {name: order for name, order in orders.items() if order}
@@ -61,10 +75,23 @@ class Reduction:
         values: dict[Variable, Variable] = {}
         stages = [removal.draw(noise) for removal in reversed(self.removals)]
         stages += reversed(self.joins)
+        stages += [each.draw(noise) for each in reversed([*self.inner, *self.chains])]
         stages += [each.draw(noise(each.mode.type.shape)) for each in reversed(self.gaussians)]
         for stage in stages:
             values |= zip(stage, rebuild(list(stage.values()), dict(values), reapply), strict=True)
         return rebuild(graphs, values, reapply)
+
+    def probabilities(self, unknown: Unknown) -> TensorVariable | None:
+        """The posterior of each of its cells along a last axis, if it is part of a chain."""
+        chain = next((chain for chain in self.chains if unknown in chain.unknowns), None)
+        if chain is None:
+            return None
+        graph = chain.probabilities(unknown)
+        for join in self.joins:
+            graph = substitute(graph, join)
+        for removal in self.removals:
+            graph = removal.mean(graph)
+        return graph
 
 
 def reduce_terms(
@@ -79,17 +106,40 @@ def reduce_terms(
     terms, left, gaussians = collapse(terms, [*kept, *unknowns])
     if stuck := [unknown.name for unknown in left if unknown.flat is not None]:
         raise no_margin(stuck[0])
+    chains = []
+    inner: list[elimination.Removal] = []
+    for group, log_states in crowded_groups(terms, [u for u in left if u not in kept]):
+        of_steps = within_steps(terms, [u for u in left if u not in kept], group)
+        rest, removals = _without(terms, of_steps, quadrature, noise)
+        if chain := as_chain(rest, group, log_states, quadrature.integration.budget):
+            terms = [*(term for term in rest if term not in chain.terms), chain.total]
+            left = [u for u in left if u not in [*of_steps, *chain.unknowns]]
+            chains.append(chain)
+            inner += removals
     factors, left, joins = as_factors(terms, left, inputs)
-    steps = elimination.plan(factors, [u for u in left if u not in kept], quadrature)
-    sizes = elimination.joint_states(steps)
-    for step, states in sizes.items():
+    factors, removals = _eliminated(factors, [u for u in left if u not in kept], quadrature, noise)
+    return Reduction(factors, gaussians, inner, chains, joins, removals)
+
+
+def _without(
+    terms: list[LogTerm], unknowns: list[Unknown], quadrature: Quadrature, noise: Noise | None
+) -> tuple[list[LogTerm], list[elimination.Removal]]:
+    """The terms without some unknowns whose cells are independent, given all the others."""
+    factors, removals = _eliminated(by_plates(terms, unknowns) or [], unknowns, quadrature, noise)
+    return [LogTerm(factor.term, factor.names) for factor in factors], removals
+
+
+def _eliminated(
+    factors: list[Factor], unknowns: list[Unknown], quadrature: Quadrature, noise: Noise | None
+) -> tuple[list[Factor], list[elimination.Removal]]:
+    steps = elimination.plan(factors, unknowns, quadrature)
+    for step, states in elimination.joint_states(steps).items():
         is_approximate = any(u.order or u.kind != "states" for u in step.clique)
         if states > (quadrature.limit if is_approximate else quadrature.integration.budget):
             raise _over_budget(
                 step, states, quadrature.integration.budget, is_approximate=is_approximate
             )
-    factors, removals = elimination.eliminate(factors, steps, noise)
-    return Reduction(factors, gaussians, removals, joins, max(sizes.values(), default=1))
+    return elimination.eliminate(factors, steps, noise)
 
 
 def no_margin(name: str) -> ModelError:
