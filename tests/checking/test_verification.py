@@ -84,12 +84,13 @@ def test_what_cannot_be_simulated_is_said_plainly(feature, prior, message):
         dp.verify(plain(feature, prior), target="t", rows=300)
 
 
-def test_right_probabilities_pass_their_limits_as_often_as_promised(rng):
-    exceeded = []
-    for _ in range(150):
+def test_limits_are_passed_no_more_often_than_promised_unless_the_risks_are_wrong(rng):
+    def alarms(excess):
         risk = rng.beta(0.2, 3, 60)
         probabilities = np.c_[1 - risk, risk]
-        scores = class_scores(probabilities, (0, 1))
-        tests = discrepancies(probabilities, rng.binomial(1, risk), scores, {})
-        exceeded += [abs(test.total) > test.limit(0.1) for test in tests]
-    assert 0 < np.mean(exceeded) < 0.1
+        outcomes = rng.random(60) < risk + excess
+        tests = discrepancies(probabilities, outcomes * 1, class_scores(probabilities, (0, 1)), {})
+        return [abs(test.total) > test.limit(0.1) for test in tests]
+
+    assert np.mean([alarms(0) for _ in range(150)], axis=0).max() < 0.1
+    assert np.mean([any(alarms(0.2)) for _ in range(50)]) > 0.9

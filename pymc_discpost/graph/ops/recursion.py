@@ -64,10 +64,9 @@ class Recursion(Loop):
         ]
         carried = [x.type() for x in self.state]
         arriving = [self.body[i].type() for i in used]
-        known: dict[Variable, TensorVariable] = {}
-        for i, gradient in [*enumerate(carried), *zip(used, arriving, strict=True)]:
-            output = self.body[i]
-            known[output] = known[output] + gradient if output in known else gradient
+        # Of copies, since a known gradient would replace what an output gets from those after it.
+        pairs = [*enumerate(carried), *zip(used, arriving, strict=True)]
+        known = {self.body[i].copy(): gradient for i, gradient in pairs}
         body = pytensor.grad(
             None, self.placeholders, known_grads=known, disconnected_inputs="ignore"
         )

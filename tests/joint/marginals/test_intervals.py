@@ -43,7 +43,7 @@ LATENTS = {
         lambda x, mu: (1 - mu / 2) * seen(x, 0) + mu / 2 * over(x, stats.gamma(mu), 0, 9),
     ),
     "censored without an inverse CDF": (
-        lambda mu: pm.Censored("z", pm.ExGaussian.dist(mu, 1, 0.5), 0.2, 1.5),
+        lambda mu: pm.Censored("z", pm.ExGaussian.dist(mu, sigma=1, nu=0.5), 0.2, 1.5),
         lambda x, mu: censored(x, stats.exponnorm(0.5, mu), 0.2, 1.5),
     ),
     "angle": (
@@ -86,7 +86,9 @@ def test_the_mass_between_an_unread_latents_bounds_is_evidence():
     upper = np.array([np.inf, 0.5, 3.0, np.inf])
 
     def latent(mu):
-        pm.Normal("z", mu, transform=Interval(lower, upper), initval=[1, 0, 2, 0])
+        pm.Normal(
+            "z", mu, transform=Interval(bounds_fn=lambda *_: (lower, upper)), initval=[1, 0, 2, 0]
+        )
         return mu
 
     mass = stats.norm.cdf(upper[:, None], MU) - stats.norm.cdf(lower[:, None], MU)
