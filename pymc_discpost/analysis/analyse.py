@@ -1,6 +1,6 @@
 """Read a PyMC model as a classifier, or refuse it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from pymc_discpost.analysis.class_names import class_names
 from pymc_discpost.analysis.computed import place_sources, with_computed_containers
 from pymc_discpost.analysis.discover import Discovery
 from pymc_discpost.analysis.leaks import refuse_leaks
+from pymc_discpost.analysis.lengths import with_lengths
 from pymc_discpost.analysis.probe import observed_value
 from pymc_discpost.analysis.row_model import one_row_model
 from pymc_discpost.analysis.target import Classes, Continuous, Count, Target
@@ -66,8 +67,16 @@ class Analysis:
         check_table(self.row, self.for_table(table).target.classes, table)
 
 
-def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) -> Analysis:
-    """Find the role of every variable, and check that each row has a class probability."""
+def analyse(
+    model: pm.Model,
+    target: str,
+    latents: Iterable[str] | None = None,
+    lengths: Mapping[str, int] | None = None,
+) -> Analysis:
+    """Find the role of every variable, and check that each row has a class probability.
+
+    With `lengths`, it is read as if some dims had those.
+    """
     if not isinstance(model, AnyModel):
         raise ModelError(f"Expected a pm.Model, but got a {type(model).__name__}.")
     target = getattr(target, "name", target)
@@ -75,6 +84,7 @@ def analyse(model: pm.Model, target: str, latents: Iterable[str] | None = None) 
         target = model.name_for(target)
     target = full_name(target, model.named_vars) or target
     parts = take_apart(model)
+    parts = with_lengths(model, parts, lengths) if lengths else parts
     _check_target(parts, target)
     named = None if latents is None else _latent_names(parts, latents)
     try:

@@ -7,6 +7,7 @@ the dim "class". Features are observed on their own scale, so new rows need no p
 
 from pymc_discpost.families.gaussian_classes import gaussian_classes
 from pymc_discpost.families.gaussian_mixtures import gaussian_mixtures
+from pymc_discpost.families.hidden_markov import hidden_markov
 from pymc_discpost.families.imputation import impute_per_chain
 from pymc_discpost.families.linear_gaussian import linear_gaussian
 from pymc_discpost.families.logistic_regression import logistic_regression
@@ -21,6 +22,7 @@ __all__ = [
     "TableEncoding",
     "gaussian_classes",
     "gaussian_mixtures",
+    "hidden_markov",
     "impute_per_chain",
     "linear_gaussian",
     "logistic_regression",

@@ -82,6 +82,8 @@ def infer(
     array = arrays[found]
     may_be_listed = isinstance(array, Site) and array.is_discrete
     request = read_request(rewrite, idata, data, options, with_labels=True, averaged=may_be_listed)
+    row = request.analysis.row
+    array = next(x for x in [*row.latents, *row.derived] if x.name == found)
     if isinstance(array, Site) and may_be_listed:
         known = request.table.by_observation(array.observations).evaluate
         if (states := finite_support(array.distribution, known)) is not None:
@@ -90,9 +92,7 @@ def infer(
                 probabilities = _state_probabilities(request, array, states)
             return like_array(probabilities, array, request.table, {"state": list(states)})
     request = request.with_draws_of_fit()
-    row = request.analysis.row
-    edited = next(x for x in [*row.latents, *row.derived] if x.name == found)
-    [values] = drawn_values(request, [edited], random_seed)
+    [values] = drawn_values(request, [array], random_seed)
     return like_array(values, array, request.table, draws=request.draws)
 
 

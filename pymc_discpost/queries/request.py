@@ -18,6 +18,7 @@ from pymc_discpost.memory import require_memory
 from pymc_discpost.queries.group_names import with_group_codes
 from pymc_discpost.queries.new_groups import split_group_data, with_new_groups
 from pymc_discpost.queries.prevalence import at_prevalence
+from pymc_discpost.queries.sequences import for_sequences
 from pymc_discpost.rewriting.coupling import margin_name
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import Draws, posterior_of
@@ -167,14 +168,14 @@ def read_request(
     stored_as = _draws_of_features(rewrite) if of_features else str
     posterior = posterior_of(fit)
     new_groups = options.get("new_groups", False)
+    if data is not None:
+        rewrite, data = for_sequences(rewrite, by_variable(rewrite.analysis.row, data))
     analysis = rewrite.analysis
     draws = rewrite.draws(posterior, stored_as)
     if data is None:
         table = rewrite.table()
     else:
-        data, names = with_group_codes(
-            rewrite, by_variable(analysis.row, data), new_groups=new_groups
-        )
+        data, names = with_group_codes(rewrite, data, new_groups=new_groups)
         data, of_groups = split_group_data(rewrite, data, names) if new_groups else (data, {})
         table = rewrite.new_table(data, with_labels=with_labels)
         if new_groups:

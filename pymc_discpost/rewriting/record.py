@@ -220,6 +220,11 @@ def rewrite_of(
     recorded = record.analysis.row.target.name
     if target is not None and full_name(getattr(target, "name", target), [recorded]) is None:
         raise ModelError(f'This model was rewritten for "{recorded}", not for "{target}".')
+    return bound_to(model, record)
+
+
+def bound_to(model: pm.Model, record: Rewrite) -> Rewrite:
+    """The record, for the model as it now is."""
     return replace(
         record, model=model, analysis=replace(record.analysis, row=_bound(record, model))
     )
