@@ -15,6 +15,7 @@ from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, reapply, 
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels import kernel_for
+from pymc_discpost.joint.kernels.emission import normal_emission
 from pymc_discpost.joint.kernels.feature import Feature, log_or_impossible
 from pymc_discpost.joint.kernels.regression import regression_on
 from pymc_discpost.joint.marginals.bounded import within_bounds
@@ -140,10 +141,13 @@ class RowDensity:
         multiplied = (
             parameters[1:] if isinstance(site.distribution.op, pm.Multinomial) else parameters
         )
-        if any(reads(parameter, differ - {target}) for parameter in multiplied):
+        read = set(free_inputs(multiplied))
+        states = [u for u in self.unknowns if u.kind == "states" and {u.index} == read & differ]
+        if states and isinstance(site.distribution.op, pm.Normal):
+            return normal_emission(feature, states[0])
+        if read & differ - {target}:
             return None
         # A product would hide which cell reads which step of a chain that is written out.
-        read = set(free_inputs(multiplied))
         if prod(u.states for u in self.unknowns if u.index in read) > ALWAYS_LISTED:
             return None
         if any(reads(parameter, [target]) for parameter in multiplied):

@@ -9,7 +9,7 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import with_shape
+from pymc_discpost.graph.edit import lengths, with_shape
 from pymc_discpost.graph.lower import lower_node
 
 
@@ -50,7 +50,10 @@ def _lower(op: Contract, node: Apply, inputs: list[Variable]) -> list[TensorVari
 
 
 def _as_dot(statistics: Variable, coefficients: TensorVariable) -> TensorVariable:
-    """`Contract` in PyTensor's own ops, for a matrix of statistics."""
+    """`Contract` in PyTensor's own ops, for statistics that have the axis of the rows."""
+    if statistics.ndim > 2:
+        product = _as_dot(statistics.reshape((-1, statistics.type.shape[-1])), coefficients)
+        return product.reshape((*lengths(statistics)[:-1], *coefficients.type.shape[:-1]))
     kept = coefficients.type.shape[:-1]
     long_axes = [axis for axis, n in enumerate(kept) if n != 1]
     unit_axes = [axis for axis, n in enumerate(kept) if n == 1]

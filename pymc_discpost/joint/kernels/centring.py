@@ -30,3 +30,17 @@ def centre(feature: Feature) -> TensorVariable | None:
         if np.ma.filled(reach > _WIDEST * tightest, False).any():
             return None
     return feature.inputs.centre(site, median.astype("float64"))
+
+
+def pooled_centre(feature: Feature, axis: int) -> TensorVariable | None:
+    """As `centre`, but one for all the steps along an axis, given how far apart neighbours lie."""
+    site = feature.site
+    training = feature.analysis.table
+    values = np.ma.masked_array(training.values[site.value], training.gaps_of(site))
+    pooled = (0, axis + 1)
+    mean = values.mean(axis=pooled, keepdims=True).filled(0.0)
+    jumps = np.ma.masked_equal(abs(np.diff(values, axis=axis + 1)), 0)
+    tightest = np.ma.median(jumps, axis=pooled, keepdims=True)
+    if np.ma.filled(abs(values - mean) > _WIDEST * tightest, False).any():
+        return None
+    return feature.inputs.shared(mean[0].astype("float64"), any_length=False)
