@@ -12,6 +12,7 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
+from pytensor.tensor.variable import TensorConstant
 
 from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity, shape_graphs
 from pymc_discpost.graph.dims import like, lowered
@@ -113,7 +114,9 @@ def _sizes_by_value(node: Apply, changing: set[Variable]) -> bool:
 
 def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     """Make an argument of each part that no input reaches, and forget every length but 1."""
-    evaluate, nodes = Interpreter(), list(toposort([output]))
+    output = _merged(output)
+    evaluate = Interpreter()
+    nodes = list(toposort([output]))
     new_shapes = {node.inputs[1] for node in nodes if isinstance(node.op, Reshape)}
     memo = {variable: _open(variable.dtype, variable.type.shape) for variable in inputs}
     values = {}
@@ -150,6 +153,26 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     return OpenGraph(
         result, opened, list(values), list(values.values()), _key(result, [*opened, *values])
     )
+
+
+def _merged(output: Variable) -> Variable:
+    """The graph with one copy of each part. The conditional and the margin each bring one of L.
+
+    Once each copy had arguments of its own, no rewrite could see that they are the same.
+    """
+    known: dict[Hashable, Sequence[Variable]] = {}
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        are_numbers = [isinstance(x, TensorConstant) and x.data.size == 1 for x in inputs]
+        operands = [
+            x.signature() if is_number else x
+            for x, is_number in zip(inputs, are_numbers, strict=True)
+        ]
+        if (key := (node.op, *operands)) not in known:
+            known[key] = reapply(node, inputs)
+        return known[key]
+
+    return rebuild([output], {}, rule)[0]
 
 
 def _open(dtype: str, shape: Sequence[int | None], keep: bool = False) -> Variable:
