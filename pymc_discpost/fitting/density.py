@@ -16,9 +16,10 @@ from pymc_discpost.fitting.backends import Backend, NoGradientError, compile_gra
 from pymc_discpost.fitting.open_shapes import OpenGraph, open_graph, with_known_shapes
 from pymc_discpost.fitting.protocol import jittered_start
 from pymc_discpost.fitting.recording import is_random, record
-from pymc_discpost.graph.dims import lowered
+from pymc_discpost.graph.dims import as_plain_tensor, lowered
 from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.rewriting.record import known_target
 from pymc_discpost.types import Point
 
 # PyTensor's configuration and the cache of programs are shared by all threads.
@@ -53,7 +54,7 @@ class Density:
         with _building, pytensor.config.change_flags(traceback__limit=0):
             with pytensor.config.change_flags(cxx=""):  # Or PyTensor 2 compiles C to find shapes.
                 self._point = self._initial_point({}, np.random.default_rng(0))
-                graph = self._opened(model.logp() if objective is None else objective)
+                graph = self._opened(_log_density(model) if objective is None else objective)
             self.start = _flat(self._point)
             compiled = compile_gradient(graph, self.start, backend, max_treedepth)
         self._function = compiled.function
@@ -120,6 +121,19 @@ class Density:
             for x, piece in zip(inputs, pieces, strict=True)
         }
         return open_graph(substitute(objective, shaped), [flat])
+
+
+def _log_density(model: pm.Model) -> TensorVariable:
+    """As `model.logp()`, which would simplify the conditional's L and not the margin's.
+
+    The two copies could then no longer be merged.
+    """
+    target = model.named_vars.get(known_target(model))
+    if target not in model.observed_RVs or not model.potentials:
+        return model.logp()
+    terms = [pm.logp(target, model.rvs_to_values[target], warn_rvs=False), *model.potentials]
+    others = model.logp([rv for rv in model.basic_RVs if rv is not target])
+    return pt.add(others, *(as_plain_tensor(x).sum() for x in model.replace_rvs_by_values(terms)))
 
 
 def _flat(point: Mapping[Variable, np.ndarray]) -> np.ndarray:

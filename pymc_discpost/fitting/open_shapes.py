@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from hashlib import sha1
 
 import numpy as np
 import pytensor.tensor as pt
@@ -12,7 +13,6 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
-from pytensor.tensor.variable import TensorConstant
 
 from pymc_discpost.compat.sampling import CheckParameterValue, or_minus_infinity, shape_graphs
 from pymc_discpost.graph.dims import like, lowered
@@ -114,12 +114,14 @@ def _sizes_by_value(node: Apply, changing: set[Variable]) -> bool:
 
 def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     """Make an argument of each part that no input reaches, and forget every length but 1."""
-    output = _merged(output)
     evaluate = Interpreter()
     nodes = list(toposort([output]))
     new_shapes = {node.inputs[1] for node in nodes if isinstance(node.op, Reshape)}
     memo = {variable: _open(variable.dtype, variable.type.shape) for variable in inputs}
     values = {}
+    # The conditional and the margin each bring a copy of L, which rewrites merge only if both read
+    # the same arguments.
+    distinct: dict[Hashable, Variable] = {}
     for part in frontier([output], inputs):
         value = evaluate(part)
         if scipy.sparse.issparse(value):
@@ -130,7 +132,9 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
             memo[part] = constant(value, part.dtype)
         else:
             value = np.require(value, part.dtype, ["C", "W"])
-            memo[part] = _open(part.dtype, value.shape, keep=part in new_shapes)
+            argument = _open(part.dtype, value.shape, keep=part in new_shapes)
+            key = (argument.type, value.shape, sha1(value).digest())
+            memo[part] = distinct.setdefault(key, argument)
         if not isinstance(memo[part], Constant):
             values[memo[part]] = value
 
@@ -153,26 +157,6 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     return OpenGraph(
         result, opened, list(values), list(values.values()), _key(result, [*opened, *values])
     )
-
-
-def _merged(output: Variable) -> Variable:
-    """The graph with one copy of each part. The conditional and the margin each bring one of L.
-
-    Once each copy had arguments of its own, no rewrite could see that they are the same.
-    """
-    known: dict[Hashable, Sequence[Variable]] = {}
-
-    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        are_numbers = [isinstance(x, TensorConstant) and x.data.size == 1 for x in inputs]
-        operands = [
-            x.signature() if is_number else x
-            for x, is_number in zip(inputs, are_numbers, strict=True)
-        ]
-        if (key := (node.op, *operands)) not in known:
-            known[key] = reapply(node, inputs)
-        return known[key]
-
-    return rebuild([output], {}, rule)[0]
 
 
 def _open(dtype: str, shape: Sequence[int | None], keep: bool = False) -> Variable:
