@@ -162,8 +162,9 @@ def speech(path, *names):
             start = time.process_time()
             probabilities = FITS[name](x, y, new)
             losses = -np.log(np.maximum(probabilities[np.arange(len(new)), truth - 1], 1e-300))
+            error = pd.Series(losses).sem()
             print(
-                f"{name}, gappy={gappy}: log loss {losses.mean():.3f} ± {pd.Series(losses).sem():.3f}, "
+                f"{name}, gappy={gappy}: log loss {losses.mean():.3f} ± {error:.3f}, "
                 f"accuracy {np.mean(probabilities.argmax(axis=1) + 1 == truth):.3f}, "
                 f"{time.process_time() - start:.0f} s",
                 flush=True,

@@ -9,7 +9,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.basic import Alloc, Join
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
@@ -54,6 +54,39 @@ def batch_all(
 
     results = rebuild(outputs, dict(replacements), rule)
     return [pt.atleast_Nd(new, n=old.ndim + 1) for new, old in zip(results, outputs, strict=True)]
+
+
+def batch_last(
+    outputs: Sequence[Variable], replacements: Mapping[Variable, Variable]
+) -> list[TensorVariable]:
+    """As `batch_all`, but the new axis is the last. A long axis there vectorises far better."""
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        op = node.op
+        grown = [_rank(new) > _rank(old) for new, old in zip(inputs, node.inputs, strict=True)]
+        pairs = list(zip(inputs, grown, strict=True))
+        if not any(grown):
+            return reapply(node, inputs)
+        if isinstance(op, Elemwise | ViewOp):
+            return op.make_node(*(x if is_grown else x[..., None] for x, is_grown in pairs)).outputs
+        if isinstance(op, DimShuffle):
+            return [inputs[0].dimshuffle(*op.new_order, op.input_ndim)]
+        if isinstance(op, CAReduce) and op.axis is not None:
+            return op.make_node(*inputs).outputs
+        leading = [pt.moveaxis(x, -1, 0) if is_grown else x for x, is_grown in pairs]
+        # The first replacement says how long the axis is.
+        longest_first = sorted(
+            zip(node.inputs, leading, grown, strict=True),
+            key=lambda entry: not entry[2] or entry[1].type.shape[0] == 1,
+        )
+        results = batch_all(node.outputs, {old: new for old, new, _ in longest_first})
+        return [pt.moveaxis(x, 0, -1) for x in results]
+
+    results = rebuild(outputs, dict(replacements), rule)
+    return [
+        new if new.ndim > old.ndim else new[..., None]
+        for new, old in zip(results, outputs, strict=True)
+    ]
 
 
 def _rank(variable: Variable) -> int:

@@ -12,7 +12,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import input_shapes
-from pymc_discpost.graph.batch import batch_node
+from pymc_discpost.graph.batch import batch_all, batch_node
 from pymc_discpost.graph.edit import (
     frontier,
     reapply,
@@ -71,7 +71,7 @@ def iterate(
 @batch_node.register(Iterate)
 def _batch(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     def step(*state: TensorVariable) -> list[TensorVariable]:
-        return op.batched_body(*state, *inputs[len(state) :])
+        return op.batched_body(batch_all, *state, *inputs[len(state) :])
 
     return iterate(step, op.batched_start(node, inputs), op.steps)
 

@@ -1,13 +1,12 @@
 """What the package's loops have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pytensor.graph.basic import Apply, Variable, equal_computations
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import HasPullback
-from pymc_discpost.graph.batch import batch_all
 from pymc_discpost.graph.edit import clone, lengths, reapply, rebuild, spread, with_shape
 
 
@@ -15,7 +14,7 @@ class Loop(HasPullback, Op):
     """A `body` that is a graph of the placeholders `state` and `operands`, and renews the state.
 
     A node's inputs are the first state, and then the values behind the operands. Unlike a Scan, a
-    loop gains a leading axis by giving one to its body.
+    loop gains an axis by giving one to its body.
     """
 
     def __init__(
@@ -36,10 +35,10 @@ class Loop(HasPullback, Op):
             self.body, {old: with_shape(new, old.type.shape) for old, new in pairs}, clone
         )
 
-    def batched_body(self, *given: Variable) -> list[TensorVariable]:
-        """The body of these, of which some have a leading axis that their placeholders lack."""
+    def batched_body(self, batcher: Callable[..., list], *given: Variable) -> list[TensorVariable]:
+        """The body of these, of which some have an axis that their placeholders lack."""
         pairs = list(zip(self.placeholders, given, strict=True))
-        body = batch_all(self.body, {old: new for old, new in pairs if new.ndim > old.ndim})
+        body = batcher(self.body, {old: new for old, new in pairs if new.ndim > old.ndim})
         return rebuild(body, {old: new for old, new in pairs if new.ndim == old.ndim}, reapply)
 
     def batched_start(self, node: Apply, inputs: Sequence[Variable]) -> list[TensorVariable]:

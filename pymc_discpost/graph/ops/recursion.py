@@ -1,6 +1,7 @@
 """A recursion along a sequence, with its gradient, as one node that does not grow with it."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import pytensor
@@ -13,7 +14,7 @@ from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import input_shapes
-from pymc_discpost.graph.batch import batch_node
+from pymc_discpost.graph.batch import batch_last, batch_node
 from pymc_discpost.graph.edit import with_shape
 from pymc_discpost.graph.interpret import as_function
 from pymc_discpost.graph.lower import lower, lower_node
@@ -82,10 +83,10 @@ class Recursion(Loop):
         return [path[-1 if self.backwards else 0] for path in paths[:count]] + paths[count:]
 
     def infer_shape(self, *arguments: Sequence) -> Sequence:
-        """A length that is not static is that of the rows or the draws, which the state has too."""
+        """A length that is not static is that of a last axis, which the state has too."""
         first, *_, last = input_shapes(arguments)
         return [
-            (last[0], *(first[a] if n is None else n for a, n in enumerate(x.type.shape)))
+            (last[0], *(first[a] if n is None else n for a, n in enumerate(x.type.shape, -x.ndim)))
             for x in self.body
         ]
 
@@ -108,10 +109,12 @@ def recursion(
 @batch_node.register(Recursion)
 def _batch(op: Recursion, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     pairs = list(zip(inputs, node.inputs, strict=True))[len(op.state) :]
-    sequences = [pt.moveaxis(new, 0, 1) if new.ndim > old.ndim else new for new, old in pairs]
-    start = op.batched_start(node, inputs)
-    paths = recursion(op.batched_body, start, sequences, backwards=op.backwards)
-    return [pt.moveaxis(path, 1, 0) for path in paths]
+    sequences = [pt.moveaxis(new, 0, -1) if new.ndim > old.ndim else new for new, old in pairs]
+    start = [pt.moveaxis(x, 0, -1) for x in op.batched_start(node, inputs)]
+    paths = recursion(
+        partial(op.batched_body, batch_last), start, sequences, backwards=op.backwards
+    )
+    return [pt.moveaxis(path, -1, 0) for path in paths]
 
 
 @lower_node.register(Recursion)
