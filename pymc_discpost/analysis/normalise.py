@@ -146,9 +146,7 @@ class Normaliser:
         finally:
             self.assertions = outer
         self.assertions += [
-            (message, *for_all_steps([x], sequences, inputs))
-            if reads(x, sequences)
-            else (message, x)
+            (message, for_all_steps([x], sequences, inputs)[0] if reads(x, sequences) else x)
             for message, x in inner
         ]
         results = for_all_steps(body, sequences, inputs)

@@ -10,11 +10,13 @@ import xarray as xr
 from pymc.backends import arviz as conversion
 from pymc.initial_point import convert_str_to_rv_dict, make_initial_point_expression
 from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
-from pymc.pytensorf import rewrite_pregrad
 from pymc.sampling.mcmc import assign_step_methods
 from pymc.stats.convergence import log_warnings, run_convergence_checks
 from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.rewriting.basic import in2out
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.link.vm import VMLinker
+from pytensor.tensor.rewriting import math as math_rewrites
 
 from pymc_discpost.compat.traces import ARVIZ_0
 from pymc_discpost.types import Point, Trace
@@ -47,6 +49,16 @@ _TREEDEPTH_NAMES = {
 def python_linker() -> VMLinker:
     """The linker that compiles nothing."""
     return VMLinker(use_cloop=False, c_thunks=False)
+
+
+def rewrite_pregrad(graph: Variable) -> Variable:
+    """The graph in its stable form, whose gradient is then stable too."""
+    stable = pm.pytensorf.rewrite_pregrad(graph)
+    if not _PYMC_5:
+        return stable
+    # PyTensor 2 leaves log1p(-1 * sigmoid(x)) until after the gradient is taken.
+    late = in2out(math_rewrites.local_mul_specialize, math_rewrites.log1p_neg_sigmoid)
+    return rewrite_graph(stable, include=(), custom_rewrite=late)
 
 
 def initial_values(model: pm.Model, initvals: Point) -> list[Variable]:

@@ -17,7 +17,7 @@ from pymc_discpost.families._inputs import (
     standardisation,
 )
 from pymc_discpost.tables.matrices import read_matrix
-from pymc_discpost.tables.sequences import Sequences, read_sequences
+from pymc_discpost.tables.sequences import Sequences, read_sequences, rows_of, steps_of
 
 
 def hidden_markov(
@@ -73,13 +73,9 @@ def hidden_markov(
         log_sigma_scale=log_sigma_scale,
     )
     x = read_sequences(sequences)
-    steps = pd.DataFrame(x.to_numpy().reshape(-1, x.shape[-1]), columns=x.indexes.get("feature"))
+    steps = pd.DataFrame(steps_of(x))
     centre, scale = standardisation(read_matrix(steps, "Pass numbers."))
-    coords, codes = read_labels(
-        pd.DataFrame(index=x.indexes.get("row")) if "row" in x.indexes else x.to_numpy(),
-        labels,
-        len(x),
-    )
+    coords, codes = read_labels(rows_of(x), labels, len(x))
     coords |= {"feature": steps.columns, "state": range(states), "next_state": range(states)}
 
     with pm.Model(coords=coords) as model:

@@ -120,10 +120,10 @@ def _pass(op: Op, node: Apply, operands: dict[int, Reads], size: int) -> Sequenc
         for position, reads in operands.items():
             own = _shape(node.inputs[position])
             axes = {
-                found[position]: axis
+                source: axis
                 for axis, found in linked.items()
-                if is_alike and found and found[position] is not None
-                if own[found[position]] == shape[axis]
+                if is_alike and found and (source := found[position]) is not None
+                if own[source] == shape[axis]
             }
             pooled, groups = _pooled(reads, own, list(axes))
             places = np.indices(shape, sparse=True)
@@ -192,7 +192,7 @@ def _settled(op: Iterate, node: Apply, operands: dict[int, Reads], size: int) ->
         inner = Dependence([])
         inner.size = size
         inner._reads |= given
-        before = [inner(x) for x in op.state]
+        before: list = [inner(x) for x in op.state]
         after = [inner(x) for x in op.body]
         if any(reads is None for reads in after):
             raise _TooWide

@@ -137,7 +137,8 @@ def _inner_graph(op: OpFromGraph, node: Apply, inputs: list) -> list:
 @run_node.register(Elemwise)
 def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
     name, _, n_outputs = getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
-    function = _numpy_function(type(op.scalar_op), name if n_outputs == 1 else None)
+    kind: type = type(op.scalar_op)
+    function = _numpy_function(kind, name if n_outputs == 1 else None)
     dtype = node.outputs[0].type.dtype
     if function is None:
         return run_node.dispatch(object)(op, node, inputs)

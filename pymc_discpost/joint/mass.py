@@ -70,7 +70,7 @@ def _is_checked(site: Site, analysis: Analysis, table: Table) -> bool:
     if site is analysis.row.target:
         is_removed = not analysis.target.classes
     else:
-        is_removed = site.observed is None or (site.is_parent and table.gaps_of(site).any())
+        is_removed = site.observed is None or (site.is_parent and bool(table.gaps_of(site).any()))
     is_whole = site in _PASSED or site.is_narrowed or isinstance(site.distribution.op, _UNCHECKED)
     return is_removed and (site.is_cellwise or bool(site.distribution.values)) and not is_whole
 

@@ -24,7 +24,7 @@ def for_sequences(
     if rewrite.original is None or not (free := free_dims(rewrite.original, row)):
         return rewrite, data
     data = dict(data)
-    lengths = {}
+    lengths: dict[str, int] = {}
     features = {site.name: site for site in row.features}
     for name, given in data.items():
         if (site := features.get(full_name(name, features) or "")) is None:

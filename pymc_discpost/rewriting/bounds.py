@@ -44,9 +44,9 @@ class Bounds:
 def read_bounds(model: pm.Model, analysis: Analysis, table: Table, within: Within) -> Bounds:
     """Match what the user gave to the rows and the classes, by label."""
     target = analysis.for_table(table).target
-    is_pair = isinstance(within, tuple | list) and len(within) == 2
-    if is_pair and not all(map(_is_mask, within)):
-        return Bounds([_end(model, target, table, end) for end in within])
+    ends: list = list(within) if isinstance(within, tuple | list) else []
+    if len(ends) == 2 and not all(map(_is_mask, ends)):
+        return Bounds([_end(model, target, table, end) for end in ends])
     given = labelled(within)
     if given.cells.dtype.kind != "b" or given.cells.ndim != 2 or not target.classes:
         raise DataError(
@@ -75,9 +75,10 @@ def _end(
         if (name := full_name(end.name, [x.name for x in model.data_vars])) is None:
             raise DataError(f"within holds the tensor {end}. Pass arrays, or the model's pm.Data.")
         return name
-    values = target.numbered(end if np.ndim(end) else [end] * len(table))
+    is_shared = np.asarray(end).ndim == 0
+    values = target.numbered([end] * len(table) if is_shared else end)
     numbers = for_each_row("within", values, table.index, is_named=table.is_named)
-    return numbers if np.ndim(end) else numbers[:1]
+    return numbers[:1] if is_shared else numbers
 
 
 def with_bounds(model: pm.Model, analysis: Analysis, table: Table, bounds: Bounds) -> Table:

@@ -19,19 +19,17 @@ def read_sequences(sequences: Sequences) -> xr.DataArray:
 
     A sequence of single numbers has one feature. Frames are matched by their columns' names.
     """
-    coords = {}
+    coords: dict[str, pd.Index] = {}
     if isinstance(sequences, xr.DataArray):
         for name, dim in zip(("row", None, "feature"), sequences.dims, strict=False):
-            coords |= (
-                {name: sequences.indexes[dim].rename(name)}
-                if name and dim in sequences.indexes
-                else {}
-            )
+            if name and dim in sequences.indexes:
+                coords[name] = sequences.indexes[dim].rename(name)
         sequences = sequences.to_numpy()
     elif isinstance(sequences, pd.Series | pd.DataFrame):
         coords["row"] = sequences.index.to_flat_index().rename("row")
         sequences = sequences.to_numpy()
-    if not np.iterable(sequences) or not len(rows := list(sequences)):
+    rows: list = list(sequences) if np.iterable(sequences) else []
+    if not rows:
         raise DataError(f"There are no sequences. {_FORMS}")
     if all(isinstance(row, pd.DataFrame) for row in rows):
         coords["feature"] = rows[0].columns.rename("feature")
@@ -44,6 +42,19 @@ def read_sequences(sequences: Sequences) -> xr.DataArray:
     for padded, array in zip(cells, arrays, strict=True):
         padded[: len(array), : array.shape[1]] = array[:, : widths[0]]
     return xr.DataArray(cells, coords, ("row", "step", "feature"))
+
+
+def steps_of(sequences: xr.DataArray) -> pd.DataFrame | np.ndarray:
+    """A table with a line for each step of each row, and with the features' names if any."""
+    steps = sequences.to_numpy().reshape(-1, sequences.sizes["feature"])
+    names = sequences.indexes.get("feature")
+    return steps if names is None else pd.DataFrame(steps, columns=names)
+
+
+def rows_of(sequences: xr.DataArray) -> pd.DataFrame | np.ndarray:
+    """A table with no columns, to which labels are matched: by name, if the rows have names."""
+    names = sequences.indexes.get("row")
+    return np.empty((len(sequences), 0)) if names is None else pd.DataFrame(index=names)
 
 
 def _with_columns(frame: pd.DataFrame, columns: pd.Index, position: int) -> pd.DataFrame:
@@ -62,7 +73,7 @@ def _as_steps(sequence: ArrayLike, position: int) -> np.ndarray:
             cells = np.ma.masked_array(
                 np.where(pd.isna(cells.data), np.nan, cells.data), cells.mask
             )
-        numbers = cells.astype(float).filled(np.nan)
+        numbers = np.ma.filled(cells.astype(float), np.nan)
     except (TypeError, ValueError) as error:
         raise DataError(f"Sequence {position} is not an array of numbers ({error}).") from None
     if numbers.ndim not in (1, 2):

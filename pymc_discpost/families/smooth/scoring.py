@@ -161,7 +161,7 @@ class SmoothScorer(Scorer):
     def alone(self, cells: np.ndarray, columns: Sequence[int]) -> Iterator[np.ndarray]:
         basis = self._terms.basis
         normalisers = {
-            self._marks[source]: len(basis.kinds) + position
+            self._marks[int(source)]: len(basis.kinds) + position
             for position, source in enumerate(self._gappy)
             if self._is_familiar[source]
         }

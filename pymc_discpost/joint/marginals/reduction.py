@@ -75,7 +75,8 @@ class Reduction:
         values: dict[Variable, Variable] = {}
         stages = [removal.draw(noise) for removal in reversed(self.removals)]
         stages += reversed(self.joins)
-        stages += [each.draw(noise) for each in reversed([*self.inner, *self.chains])]
+        stages += [chain.draw(noise) for chain in reversed(self.chains)]
+        stages += [removal.draw(noise) for removal in reversed(self.inner)]
         stages += [each.draw(noise(each.mode.type.shape)) for each in reversed(self.gaussians)]
         for stage in stages:
             values |= zip(stage, rebuild(list(stage.values()), dict(values), reapply), strict=True)

@@ -145,7 +145,7 @@ def _arrangements(unknowns: Sequence[Unknown], reads: list[Reads]) -> Iterator[n
     small = [x for x in _numbers(unknowns).values() if x.size <= _MOST_CELLS_OF_A_HUB]
     hubs = sorted(small, key=lambda cells: -degrees[cells].max())
     is_linked = np.ones(len(degrees), bool)
-    for hub in [[], *hubs[: min(_MOST_HUBS, len(unknowns) - 1)]]:
+    for hub in [np.empty(0, int), *hubs[: min(_MOST_HUBS, len(unknowns) - 1)]]:
         is_linked[hub] = False
         for levels in _levels(neighbours[is_linked][:, is_linked]):
             step = np.full(len(degrees), HUB)
