@@ -1,7 +1,6 @@
 """The same discriminative posteriors, written by hand as an expert would."""
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 
@@ -104,13 +103,3 @@ def lung():
         weight = (d["wt.loss"].to_numpy() - 10) / 13
         pm.StudentT("weight", nu=4, mu=loss[c], sigma=scale, observed=weight)
     return model
-
-
-def mixed_table():
-    """Naive Bayes of 200 rows and three classes, with a tenth of the cells missing."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(3, size=200)
-    table = pd.DataFrame(rng.normal(0.5 * y[:, None], size=(200, 4)), columns=list("abcd"))
-    table["category"], table["flag"] = rng.choice(list("xyz"), 200), rng.random(200) < 0.3 + 0.2 * y
-    table["count"] = rng.poisson(3 + y)
-    return dp.families.naive_bayes(table.mask(rng.random(table.shape) < 0.1), y)

@@ -37,6 +37,7 @@ class Adapter:
     is_built_in: ClassVar[bool] = True
     models_features: ClassVar[bool] = True
     reads_documents: ClassVar[bool] = False
+    reads_sequences: ClassVar[bool] = False
     sorts_columns: ClassVar[bool] = False
 
     def options(self, given: Mapping[str, object]) -> dict[str, object]:
@@ -103,6 +104,12 @@ class WordCounts(Adapter):
         return cells if scipy.sparse.issparse(cells) else pd.DataFrame(cells)
 
 
+class Sequences(Adapter):
+    """A family of sequences of numbers, which need no encoding."""
+
+    reads_sequences = True
+
+
 class OwnFunction(Adapter):
     """A user's ``family(x, y)``, which gets standardised numbers and codes."""
 
@@ -143,6 +150,7 @@ BUILT_IN = {
         Adapter(families.gaussian_mixtures),
         Regression(families.logistic_regression, {"standardise": False}),
         Adapter(families.toy_gaussians),
+        Sequences(families.hidden_markov),
         WordCounts(families.mixture_of_ldas),
         WordCounts(families.mixture_of_unigrams),
     )

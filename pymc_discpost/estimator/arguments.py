@@ -11,13 +11,15 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 
 from pymc_discpost.errors import DataError
-from pymc_discpost.estimator.adapters import FamilyFunction
+from pymc_discpost.estimator.adapters import FamilyFunction, adapter_for
 from pymc_discpost.estimator.design import Design
 from pymc_discpost.estimator.training import Training
+from pymc_discpost.saving.classifiers import LeftOut
 from pymc_discpost.tables import Labels, RawTable, encode_labels
 from pymc_discpost.tables.cells import distinct_values
 from pymc_discpost.tables.checks import check_lone_classes, check_training
 from pymc_discpost.tables.frames import as_frame, in_order_of, row_names
+from pymc_discpost.tables.sequences import read_sequences, rows_of
 
 ClassWeight = Mapping | str | None
 # Up to this many more rows, whole weights are fitted as copies, which count in a column's scale.
@@ -36,28 +38,36 @@ def read_training(
     keep_unlabelled: bool,
 ) -> Training:
     """Learn the encoding, encode the rows that count, and warn of what looks wrong in them."""
-    checked = as_table(X)
+    if adapter_for(family).reads_sequences:
+        table = read_sequences(X)
+        X = rows_of(table)
+    elif scipy.sparse.issparse(checked := as_table(X)):
+        table = scipy.sparse.csr_matrix(checked)
+    else:
+        table = as_frame(checked)
     names = row_names(X)
-    is_sparse = scipy.sparse.issparse(checked)
-    table = scipy.sparse.csr_matrix(checked) if is_sparse else as_frame(checked)
     rows = table.shape[0]
     given = as_labels(X, y, rows)
     weights = as_weights(X, sample_weight, rows)
     kept = weights > 0
     codes = np.full(rows, np.nan)
     classes, codes[kept] = encode_labels(given[kept])
-    if not is_sparse:  # A file's blank lines have neither a label nor a feature.
+    if isinstance(table, pd.DataFrame):  # A file's blank lines have neither a label nor a feature.
         kept &= ~(np.isnan(codes) & _is_blank(table))
     if not keep_unlabelled:
         kept &= ~np.isnan(codes)
+    left_out = None
     if not kept.all():
+        left_out = LeftOut(
+            np.flatnonzero(~kept).tolist(), [] if names is None else list(names[~kept])
+        )
         table = table[kept]
         codes = codes[kept]
         weights = weights[kept]
         names = None if names is None else names[kept]
 
     design = Design.learn(family, options, table, kinds)
-    training = Training(design, design.cells(table), classes, codes, rows=names)
+    training = Training(design, design.cells(table), classes, codes, rows=names, left_out=left_out)
     columns = design.by_column(training.cells)
     check_training(columns, codes, categories=design.categories, classes=classes)
     check_lone_classes(codes, classes)

@@ -32,9 +32,13 @@ from pymc_discpost.estimator.arguments import (
     as_weights,
     read_training,
 )
+from pymc_discpost.estimator.bands import bands_of
 from pymc_discpost.estimator.effects import summarise
 from pymc_discpost.estimator.one_row import RowExplanation, explain_row
-from pymc_discpost.estimator.training import Training
+from pymc_discpost.estimator.scorecard import Scorecard, make_scorecard
+from pymc_discpost.estimator.subject import ClassifierSubject
+from pymc_discpost.estimator.training import Training, already_checked
+from pymc_discpost.families._inputs import require_whole
 from pymc_discpost.families.scorer import Cells, Scorer
 from pymc_discpost.fitting.nuts import Nuts
 from pymc_discpost.memory import require_memory
@@ -45,7 +49,9 @@ from pymc_discpost.tables import RawTable
 from pymc_discpost.tables.checks import check_marked_gaps, check_new_rows
 from pymc_discpost.tables.frames import has_names, plain_name, row_names
 from pymc_discpost.tables.labels import is_labelled, label_key
+from pymc_discpost.tables.sequences import read_sequences, rows_of
 from pymc_discpost.types import Trace
+from pymc_discpost.validation.subject import Subject
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -179,6 +185,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def score(self, X: RawTable, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the share of the labelled rows that are predicted right."""
         predicted = self.predict(X)
+        X = self._rows(X)
         labels = as_labels(X, y, len(predicted))
         weights = as_weights(X, sample_weight, len(labels))
         kept = is_labelled(labels)
@@ -192,7 +199,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         cells = self._cells(X, hide)
         scorer = self._scorer(self._training)
         coords = {dim: self.idata_.posterior[dim].to_numpy() for dim in ("chain", "draw")}
-        coords |= {"row": _index(X, cells).to_flat_index().to_numpy(), "class": self.classes_}
+        coords |= {"row": self._index(X, cells).to_flat_index().to_numpy(), "class": self.classes_}
         shape = tuple(map(len, coords.values()))
         remedy = "Pass fewer rows at a time, or use predict_interval."
         require_memory(2 * np.prod(shape, dtype=float), "Holding every draw", remedy, DataError)
@@ -217,7 +224,9 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             summary = summarise(np.exp(scorer.log_probabilities(chunk)).transpose(1, 2, 0), level)
             found.append(np.stack(list(summary.values()), axis=-1))
         columns = pd.MultiIndex.from_product([self.classes_, list(summary)])
-        return pd.DataFrame(np.vstack(found).reshape(-1, len(columns)), _index(X, cells), columns)
+        return pd.DataFrame(
+            np.vstack(found).reshape(-1, len(columns)), self._index(X, cells), columns
+        )
 
     @accepts_released_names
     def explain(
@@ -233,6 +242,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         Parameters
         ----------
         row : Series, dict, or a table of one row
+            A sequence goes in a list of one.
         level : float, default 0.9
             The mass of the intervals.
         between : pair of classes or "likeliest", optional
@@ -243,7 +253,9 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         -------
         RowExplanation
         """
-        is_flat = isinstance(row, np.ndarray | list) and np.ndim(row) == 1
+        check_is_fitted(self)
+        reads_sequences = self._training.design.adapter.reads_sequences
+        is_flat = not reads_sequences and isinstance(row, np.ndarray | list) and np.ndim(row) == 1
         cells = self._cells([row] if is_flat else row, hide)
         return explain_row(
             self._scorer(self._training),
@@ -272,7 +284,7 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
                 scorer, self._training.design, chunk, scorer.log_probabilities(chunk), pair
             )
             found.append(pd.DataFrame({name: x.mean(axis=0) for name, x in parts.items()}))
-        table = pd.concat(found).set_axis(_index(X, cells))
+        table = pd.concat(found).set_axis(self._index(X, cells))
         rest = [name for name in (effects.GAPS, INTERACTIONS) if name in table]
         table = table.reindex(columns=[BASELINE, *columns, *rest]).fillna(0.0)
         table.attrs["between"] = tuple(self.classes_[list(pair)].tolist())
@@ -283,13 +295,11 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         """Return how much each feature moves the probabilities, largest first, with intervals.
 
         It is the mean probability that passes between classes when the feature takes another
-        row's value, so interactions count. At most 200 rows of `X` are used, by default the
+        row's value, so interactions count. An interval reaches 0 where the draws disagree on the
+        direction, as for a column of noise. At most 200 rows of `X` are used, by default the
         training rows.
         """
-        check_is_fitted(self)
-        if X is None and not self._training.has_true_rows:
-            raise DataError("This classifier was saved without its rows. Pass some as X.")
-        cells = self._training.cells if X is None else self._cells(X)
+        cells = self._cells_or_training(X)
         design = self._training.design
         scorer = self._scorer(self._training)
         shifts = effects.shifts_on_swapping(scorer, design, cells, _ROWS_FOR_IMPORTANCE)
@@ -329,6 +339,45 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             del curves[_MOST_PANELS:]
         rival = self.classes_[0] if len(self.classes_) == 2 else "the other classes"
         return draw_effects(curves, rival if between is None else between[1])
+
+    def scorecard(
+        self,
+        X: RawTable | None = None,
+        *,
+        event: Hashable | None = None,
+        columns: Columns | None = None,
+        bands: int = 5,
+        most_points: int = 10,
+    ) -> Scorecard:
+        """Return points for each band, level and gap, and a table from their total to a risk.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like, optional
+            Rows like those that the card is for; by default, the training rows.
+        event : class, optional
+            Whose risk it gives, against all the others; by default, the last of `classes_`.
+        columns : list of columns, optional
+            Those that it may use; by default, all.
+        bands : int, default 5
+            The most bands of a number.
+        most_points : int, default 10
+            The points of the strongest column. With more, rounding loses less.
+
+        Returns
+        -------
+        Scorecard
+            It states its loss against this classifier.
+        """
+        require_whole(2, bands=bands)
+        require_whole(1, most_points=most_points)
+        cells = self._cells_or_training(X)
+        design = self._training.design
+        banded = bands_of(design, cells, columns, bands)
+        with already_checked():
+            scorer = self._scorer(self._training)
+            classes = self.classes_.tolist()
+            return make_scorecard(scorer, design, cells, banded, classes, event, most_points)
 
     def save(self, path: str | os.PathLike, *, training_rows: bool = True) -> None:
         """Write one NetCDF file, without pickle.
@@ -435,8 +484,10 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _cells(self, X: RawTable, hide: Columns = ()) -> Cells:
         check_is_fitted(self)
-        table = as_table(X)
         design = self._training.design
+        if design.adapter.reads_sequences:
+            return design.cells(X, hide)
+        table = as_table(X)
         is_unnamed = isinstance(table, np.ndarray) or scipy.sparse.issparse(table)
         found: tuple = getattr(table, "shape", ())[1:]
         if is_unnamed and found not in ((), (self.n_features_in_,)):
@@ -461,6 +512,24 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
             purely_discriminative=self._misreads_new_gaps,
         )
         return cells
+
+    def _cells_or_training(self, X: RawTable | None) -> Cells:
+        check_is_fitted(self)
+        if X is None and not self._training.has_true_rows:
+            raise DataError("This classifier was saved without its rows. Pass some as X.")
+        return self._training.cells if X is None else self._cells(X)
+
+    def _rows(self, X: RawTable) -> RawTable:
+        """What holds the names of the rows."""
+        return rows_of(read_sequences(X)) if self._training.design.adapter.reads_sequences else X
+
+    def _index(self, X: RawTable, cells: Cells) -> pd.Index:
+        names = row_names(self._rows(X))
+        return pd.RangeIndex(cells.shape[0]) if names is None else names
+
+    def _as_subject(self) -> Subject:
+        check_is_fitted(self)
+        return ClassifierSubject(self, self._training)
 
     def _effect(
         self, scorer: Scorer, column: Hashable, level: float, between: tuple | None
@@ -489,8 +558,3 @@ class PosteriorClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = True
         return tags
-
-
-def _index(X: RawTable, cells: Cells) -> pd.Index:
-    names = row_names(X)
-    return pd.RangeIndex(cells.shape[0]) if names is None else names

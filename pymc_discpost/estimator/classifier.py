@@ -39,7 +39,8 @@ class DiscriminativeClassifier(PosteriorClassifier):
         A function of :mod:`pymc_discpost.families`, or its name. Or your own
         ``family(x, y) -> pm.Model``, which names the labels "c" and the features "x". It gets
         `x` as floats, with numbers standardised, categories as codes and NaN for gaps, and `y`
-        as codes from 0, masked where unknown.
+        as codes from 0, masked where unknown. With "hidden_markov", `X` holds sequences, in any
+        form that the family takes, and the columns are their features.
     family_options : dict, optional
         Keyword arguments for the family, such as its priors' scales.
     kinds : dict, optional

@@ -24,9 +24,11 @@ def parts(
 ) -> dict[Name, np.ndarray]:
     """Arrays (draws, rows) that add up to the log-odds in `logs`, those of the whole rows."""
     first, second = pair
-    shown = range(cells.shape[1]) if design.encoding else cells.any(axis=0).nonzero()[0].tolist()
-    baseline, *alone = scorer.odds_alone(cells, shown, pair)
     names = design.columns
+    shown: Sequence[int] = range(len(names))
+    if design.adapter.reads_documents:
+        shown = cells.any(axis=0).nonzero()[0].tolist()
+    baseline, *alone = scorer.odds_alone(cells, shown, pair)
     whole = logs[first] - logs[second]
     found: dict[Name, np.ndarray] = {BASELINE: np.broadcast_to(baseline, whole.shape)}
     found |= {names[j]: odds - baseline for j, odds in zip(shown, alone, strict=True)}
@@ -40,7 +42,11 @@ def parts(
 
 
 def shifts_on_swapping(scorer: Scorer, design: Design, cells: Cells, most_rows: int) -> np.ndarray:
-    """The mean probability that moves when a column takes another row's value: (draws, columns)."""
+    """The mean probability that moves when a column takes another row's value: (draws, columns).
+
+    A draw's move counts in the direction of the mean move, and against it as negative. So where the
+    draws disagree on what a column does, many of them give it 0.
+    """
     columns_of(design)
     if len(cells) < 2:
         raise DataError("Importance compares rows with one another. Pass at least two.")
@@ -54,9 +60,11 @@ def shifts_on_swapping(scorer: Scorer, design: Design, cells: Cells, most_rows: 
             taken = is_swapped & ~np.isnan(chunk) & ~np.isnan(others)
             changed = (taken & (chunk != others)).any(axis=1)
             after = np.exp(scorer.log_probabilities(np.where(taken, others, chunk)[changed]))
-            shifts.append(np.abs(after - before[..., changed]).sum(axis=(0, 2)) / 2)
+            moves = after - before[..., changed]
+            direction = np.sign(moves.mean(axis=1, keepdims=True))
+            shifts.append((direction * moves).sum(axis=(0, 2)) / 2)
         totals.append(shifts)
-    return np.sum(totals, axis=0).T / len(cells)
+    return np.sum(totals, axis=0).T.clip(0) / len(cells)
 
 
 def effect_curve(
@@ -143,9 +151,9 @@ def linear_slopes(
 
 
 def columns_of(design: Design) -> tuple[Column, ...]:
-    """The columns of a table; documents have none."""
+    """The columns of a table; documents and sequences have none."""
     if design.encoding is None:
-        raise ModelError("This needs a table's columns. For word counts, use contributions.")
+        raise ModelError("This needs a table. For documents or sequences, use contributions.")
     return design.encoding.columns
 
 

@@ -25,6 +25,7 @@ class ModelScorer(Scorer):
         sizes = idata.posterior.sizes
         self.width = self._rewrite.analysis.target.n_columns * sizes["chain"] * sizes["draw"]
         self.absent = design.absent
+        self.stride = len(design.columns)
 
     def log_probabilities(self, cells: np.ndarray) -> np.ndarray:
         return self._request(cells).log_conditional()

@@ -20,8 +20,8 @@ from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.rewriting.assemble import assemble
 from pymc_discpost.rewriting.record import read_plain
 from pymc_discpost.rewriting.transforms import with_accurate_rule, with_weights
-from pymc_discpost.saving.classifiers import SavedRows
-from pymc_discpost.saving.summaries import rounded, summarise_columns
+from pymc_discpost.saving.classifiers import LeftOut, SavedRows
+from pymc_discpost.saving.summaries import rounded, summarise_columns, summarise_numbers
 from pymc_discpost.tables import Labels
 from pymc_discpost.tables.checks import ColumnProfile, profile_columns
 from pymc_discpost.tables.frames import Name
@@ -44,6 +44,7 @@ class Training:
     rows: pd.Index | None = None
     true_profiles: dict[Name, ColumnProfile] | None = None
     copies: np.ndarray | None = None
+    left_out: LeftOut | None = None
 
     @property
     def labels(self) -> Labels:
@@ -54,6 +55,26 @@ class Training:
     def has_true_rows(self) -> bool:
         """False once saved without them."""
         return self.true_profiles is None
+
+    @property
+    def total_weights(self) -> np.ndarray:
+        """How much each row counts."""
+        factors = [x for x in (self.weights, self.copies) if x is not None]
+        return np.prod([np.ones(len(self.codes)), *factors], axis=0)
+
+    @property
+    def is_kept(self) -> np.ndarray:
+        """For each row that `fit` was given, whether it is one of these."""
+        gone = self.left_out.positions if self.left_out else []
+        return ~np.isin(np.arange(len(self.codes) + len(gone)), gone)
+
+    @property
+    def given_rows(self) -> pd.Index | None:
+        """The names of all the rows that `fit` was given."""
+        if self.rows is None or self.left_out is None:
+            return self.rows
+        names = self.rows.append(pd.Index(self.left_out.names))
+        return names[np.argsort(np.argsort(~self.is_kept, kind="stable"))]
 
     @cached_property
     def profiles(self) -> dict[Name, ColumnProfile]:
@@ -71,6 +92,7 @@ class Training:
             weights=None if self.weights is None else self.weights[positions],
             rows=None if self.rows is None else self.rows[positions],
             copies=None if self.copies is None else self.copies[positions],
+            left_out=None,
         )
 
     def expanded(self) -> Self:
@@ -109,9 +131,8 @@ class Training:
             return assemble(plain, rewrite)
         # One term for all the copies of a row, so that cross-validation leaves them out together.
         table = rewrite.table().take(np.cumsum(self.copies) - self.copies)
-        weights = self.copies * (1.0 if self.weights is None else self.weights)
         index = pd.RangeIndex(len(table)) if self.rows is None else table.index
-        return assemble(plain, rewrite, replace(table, index=index, weights=weights))
+        return assemble(plain, rewrite, replace(table, index=index, weights=self.total_weights))
 
     def posterior(self, generative_weight: float) -> pm.Model | LogDensity:
         """What to sample: the family's closed form, where it has one, and otherwise the model."""
@@ -129,11 +150,21 @@ class Training:
         design = self.design
         reading = (design.names, design.encoding, self.classes)
         if with_rows and self.has_true_rows:
-            return SavedRows(*reading, self.cells, self.codes, self.weights, self.copies, self.rows)
+            return SavedRows(
+                *reading,
+                self.cells,
+                self.codes,
+                self.weights,
+                self.copies,
+                self.rows,
+                self.left_out,
+            )
         profiles = self.profiles if self.true_profiles else rounded(self.profiles)
-        return SavedRows.from_summaries(
-            *reading, summarise_columns(design.encoding, self.expanded().cells), profiles
-        )
+        cells = self.expanded().cells
+        summaries = summarise_columns(design.encoding, cells)
+        if design.adapter.reads_sequences:
+            summaries = list(map(summarise_numbers, cells.reshape(-1, len(design.names)).T))
+        return SavedRows.from_summaries(*reading, summaries, profiles)
 
     @classmethod
     def from_saved(cls, family: str | FamilyFunction, options: dict, saved: SavedRows) -> Self:
@@ -147,6 +178,7 @@ class Training:
             rows=saved.rows,
             true_profiles=saved.profiles,
             copies=saved.copies,
+            left_out=saved.left_out,
         )
 
     @cached_property

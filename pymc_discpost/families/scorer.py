@@ -17,9 +17,13 @@ _NUMBERS_AT_ONCE = 1 << 22
 
 
 class Scorer(ABC):
-    """It holds `width` numbers for each row, and `absent` is the cell that says nothing."""
+    """It holds `width` numbers for each row, and `absent` is the cell that says nothing.
+
+    Where a row is several steps side by side, its columns repeat every `stride` cells.
+    """
 
     width: int
+    stride: int | None = None
     absent: float = np.nan
 
     @abstractmethod
@@ -35,7 +39,8 @@ class Scorer(ABC):
         """The log probabilities of a row that shows nothing, then of each column alone."""
         variants = np.full((1 + len(columns) * len(cells), cells.shape[1]), self.absent)
         for i, j in enumerate(columns):
-            variants[1 + i * len(cells) :][: len(cells), j] = cells[:, j]
+            own = slice(j, None, self.stride or cells.shape[1])
+            variants[1 + i * len(cells) :][: len(cells), own] = cells[:, own]
         logs = self.log_probabilities(variants)
         yield logs[..., :1]
         yield from np.split(logs[..., 1:], len(columns), axis=-1) if len(columns) else ()

@@ -31,7 +31,9 @@ class XlaChain:
         self, kernel: Kernel, chain: Chain, report: Report, *, tune: int, draws: int
     ) -> None:
         self.positions = np.empty((tune + draws, chain.start.size))
-        self.statistics: dict[str, np.ndarray] = {name: np.empty(tune + draws, kind) for name, kind in STATISTICS.items()}
+        self.statistics: dict[str, np.ndarray] = {
+            name: np.empty(tune + draws, kind) for name, kind in STATISTICS.items()
+        }
         self.made = 0
         self._gradients = np.empty((tune, chain.start.size))
         self._kernel = kernel

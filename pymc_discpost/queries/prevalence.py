@@ -60,6 +60,7 @@ def _in_training(request: Request, rewrite: Rewrite, target: Classes) -> np.ndar
     They are the model's own only in a standard fit. In any other, that parameter is merely part of
     an intercept, and so they are the frequencies of the labels.
     """
+    rewrite.require_training_rows("prevalence=")
     table = rewrite.table()
     totals = np.zeros((request.target.n_columns, len(request.draws)))
     weights = np.ones(len(table)) if table.weights is None else table.weights

@@ -168,6 +168,8 @@ def read_request(
     stored_as = _draws_of_features(rewrite) if of_features else str
     posterior = posterior_of(fit)
     new_groups = options.get("new_groups", False)
+    if new_groups and not rewrite.has_fitted_prior:
+        rewrite.require_training_rows("This model's prior depends on its rows, so new_groups=True")
     if data is not None:
         rewrite, data = for_sequences(rewrite, by_variable(rewrite.analysis.row, data))
     analysis = rewrite.analysis
@@ -193,7 +195,7 @@ def read_request(
     )
     if (hide := options.get("hide")) is not None:
         request = request.hiding(read_masks(analysis.row, table, hide, labels_too=with_labels))
-    if data is not None or hide is not None:
+    if rewrite.has_training_rows and (data is not None or hide is not None):
         screen_new_rows(
             rewrite.analysis.row,
             in_every_way(rewrite.analysis.row, rewrite.analysis.table),

@@ -56,6 +56,8 @@ class Rewrite:
         As in `Inputs`.
     original
         The model as the user wrote it, from which `verify` simulates.
+    has_training_rows, has_fitted_prior
+        Either may be False for a fit that was loaded into a model built on other rows.
     """
 
     model: pm.Model = field(repr=False)
@@ -72,6 +74,8 @@ class Rewrite:
     is_live: bool = True
     reusable: bool = False
     original: pm.Model | None = field(default=None, repr=False)
+    has_training_rows: bool = True
+    has_fitted_prior: bool = True
 
     @property
     def prior_potentials(self) -> list[str]:
@@ -90,6 +94,14 @@ class Rewrite:
     def table(self) -> Table:
         """The training rows as they are now."""
         return self._training
+
+    def require_training_rows(self, purpose: str) -> None:
+        """Refuse if the rows only stand in for those of the fit."""
+        if not self.has_training_rows:
+            raise ModelError(
+                f"{purpose} needs the training rows, and this fit was loaded with example=. Build "
+                "the model on the training rows, and load it without."
+            )
 
     def new_table(self, data: Mapping[str, Values], *, with_labels: bool = False) -> Table:
         """New rows, whose codes may be out of range."""

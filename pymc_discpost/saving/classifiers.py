@@ -1,7 +1,7 @@
 """A classifier's file, and those of its earlier versions; see docs/saved-format.md."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -28,6 +28,14 @@ _KEYED = ("kinds", "class_weight")
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """The rows that a fit was given and did not use, with their names if rows have any."""
+
+    positions: list[int]
+    names: list[Hashable]
+
+
+@dataclass(frozen=True)
 class SavedRows:
     """The training rows, and how they were read.
 
@@ -42,6 +50,7 @@ class SavedRows:
     weights: np.ndarray | None = None
     copies: np.ndarray | None = None
     rows: pd.Index | None = None
+    left_out: LeftOut | None = None
     summaries: list[Summary] | None = None
     profiles: dict[Name, ColumnProfile] | None = None
 
@@ -55,9 +64,8 @@ class SavedRows:
         profiles: dict[Name, ColumnProfile],
     ) -> Self:
         """Rows from which the family builds the same model."""
-        cells = (
-            cells_like(encoding, summaries) if encoding else 1 + np.eye(len(classes), len(names))
-        )
+        kinds = encoding.kinds.values() if encoding else ["number"] * len(summaries)
+        cells = cells_like(kinds, summaries) if kinds else 1 + np.eye(len(classes), len(names))
         codes = np.arange(float(len(cells))) % len(classes)
         return cls(names, encoding, classes, cells, codes, summaries=summaries, profiles=profiles)
 
@@ -88,6 +96,8 @@ class SavedClassifier:
         groups = {name: trace_group(self.idata, name) for name in _TRACE_GROUPS}
         if rows.profiles is None:
             settings["rows"] = None if rows.rows is None else list(map(plain_name, rows.rows))
+            if gone := rows.left_out:
+                settings["left_out"] = gone.positions, list(map(plain_name, gone.names))
             groups["training"] = _training_group(rows)
         else:
             settings["summaries"] = rows.summaries
@@ -142,4 +152,5 @@ def _read_rows(settings: Mapping, groups: Mapping[str, xr.Dataset]) -> SavedRows
         weights=arrays.get("weights"),
         copies=arrays.get("copies"),
         rows=None if settings.get("rows") is None else pd.Index(settings["rows"]),
+        left_out=LeftOut(*settings["left_out"]) if "left_out" in settings else None,
     )

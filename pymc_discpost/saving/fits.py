@@ -17,9 +17,15 @@ from pymc_discpost.rewriting.record import Rewrite, known_target, read_plain, re
 from pymc_discpost.rewriting.transforms import with_weights
 from pymc_discpost.rows.draws import posterior_of
 from pymc_discpost.saving.file_format import FileFormat
-from pymc_discpost.saving.probes import take_probes, what_changed
+from pymc_discpost.saving.probes import (
+    has_same_prior,
+    predicts_example,
+    probe_example,
+    take_probes,
+    what_changed,
+)
 from pymc_discpost.saving.traces import restored, storable
-from pymc_discpost.types import Fit, Trace
+from pymc_discpost.types import Fit, RowData, Trace
 
 _FORMAT = FileFormat("pymc-discpost fit", 2, "pymc_discpost.save")
 _EXTRAS = "rewrite"
@@ -29,7 +35,12 @@ _RULE = ("method", "order", "following", "refinement")
 
 
 def save(
-    path: str | os.PathLike, model: pm.Model, idata: Fit, *, target: str | None = None
+    path: str | os.PathLike,
+    model: pm.Model,
+    idata: Fit,
+    *,
+    target: str | None = None,
+    example: RowData | None = None,
 ) -> None:
     """Write a fit to one NetCDF file, without pickle.
 
@@ -44,6 +55,10 @@ def save(
         A failure leaves any file that was there whole.
     model, idata, target
         As in :func:`predict_proba`. The model must hold the rows that it was fitted to.
+    example : dict, optional
+        A few made-up rows that show every feature, as `data` is given to :func:`predict_proba`;
+        with the target's values too, if it has no classes. With them, :func:`load` needs no
+        training row. The file holds only the predictions for them.
 
     Examples
     --------
@@ -61,6 +76,7 @@ def save(
     array([[0.119, 0.881]])
     """
     rewrite = rewrite_of(model, target)
+    rewrite.require_training_rows("Saving")
     posterior = posterior_of(idata)
     row = rewrite.analysis.row
     table = rewrite.table()
@@ -70,6 +86,8 @@ def save(
             "know it again. Set the training rows again before saving."
         )
     extras = take_probes(rewrite, posterior)
+    if example is not None:
+        extras["example"] = probe_example(rewrite, posterior, example)
     if table.weights is not None:
         extras["weights"] = ("training_row", table.weights)
     arrays, known_in_part = _masks_and_bounds(rewrite)
@@ -88,7 +106,9 @@ def save(
     _FORMAT.write(path, settings, groups | {_EXTRAS: extras})
 
 
-def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
+def load(
+    path: str | os.PathLike, model: pm.Model, *, example: RowData | None = None
+) -> tuple[pm.Model, Trace]:
     """Read a fit that :func:`save` wrote.
 
     Parameters
@@ -97,6 +117,11 @@ def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
     model : pm.Model
         The plain model, built again by your code with the same rows. If you changed the model
         after its rewrite, as by ``pm.do``, do all that again and pass the result.
+    example : dict, optional
+        The rows that :func:`save` was given. The model may then be built on any rows, as long as
+        it predicts these as it did. So a constant that your code takes from the data, such as a
+        column's mean, must be given its training value. The result serves new rows; what needs
+        the training rows, as do :func:`loo` and ``prevalence``, is refused.
 
     Returns
     -------
@@ -115,19 +140,29 @@ def load(path: str | os.PathLike, model: pm.Model) -> tuple[pm.Model, Trace]:
     settings, groups, _ = _FORMAT.read(path)
     extras = groups.pop(_EXTRAS)
     trace = {name: restored(group, model) for name, group in groups.items()}
+    if example is not None and "example" not in extras:
+        raise DataError(
+            f"{path} was saved without example=, so only the training rows can show that this is "
+            "its model. Load it with those, and save it again with an example."
+        )
     try:
-        rewritten = model if known_target(model) else _rewritten(model, settings, extras)
-        rewrite = rewrite_of(rewritten, settings["target"])
-        change = what_changed(rewrite, trace["posterior"], extras)
+        if example is None:
+            rewritten = model if known_target(model) else _rewritten(model, settings, extras)
+            rewrite = rewrite_of(rewritten, settings["target"])
+            change = what_changed(rewrite, trace["posterior"], extras)
+        else:
+            rewrite = _on_other_rows(model, settings, trace["posterior"], extras)
+            rewritten = assemble(model, rewrite)
+            is_same = predicts_example(rewrite_of(rewritten), trace["posterior"], example, extras)
+            change = None if is_same else "it predicts the example differently"
     except (DataError, ModelError) as error:
         raise _not_the_model(path, str(error)) from error
     if change is None and _class_names(rewrite) != settings["classes"]:
         change = f"the classes were {settings['classes']}"
     if change is not None:
         raise _not_the_model(path, change)
-    data = {
-        name: x for name, x in data_groups(rewritten).items() if name in settings["data_groups"]
-    }
+    held = settings["data_groups"] if example is None else ()
+    data = {name: x for name, x in data_groups(rewritten).items() if name in held}
     return rewritten, make_trace(trace | data)
 
 
@@ -166,10 +201,23 @@ def _class_names(rewrite: Rewrite) -> list[str]:
     return list(map(str, rewrite.analysis.target.class_names))
 
 
-def _rewritten(model: pm.Model, settings: dict, extras: xr.Dataset) -> pm.Model:
+def _read(model: pm.Model, settings: dict) -> Rewrite:
     integration = Integration(**settings["integration"])
     rewrite = read_plain(model, settings["target"], settings["latents"], integration)
-    rewrite = replace(rewrite, **{name: settings[name] for name in _OPTIONS})
+    return replace(rewrite, **{name: settings[name] for name in _OPTIONS})
+
+
+def _on_other_rows(
+    model: pm.Model, settings: dict, posterior: xr.Dataset, extras: xr.Dataset
+) -> Rewrite:
+    """Without the weights, masks and bounds, which are those of the training rows."""
+    rewrite = _read(model, settings)
+    is_same = has_same_prior(rewrite_of(assemble(model, rewrite)), posterior, extras)
+    return replace(rewrite, has_training_rows=False, has_fitted_prior=is_same)
+
+
+def _rewritten(model: pm.Model, settings: dict, extras: xr.Dataset) -> pm.Model:
+    rewrite = _read(model, settings)
     if "weights" in extras:
         rewrite = with_weights(rewrite, extras["weights"].to_numpy())
     return assemble(model, _with_masks_and_bounds(rewrite, settings, extras))

@@ -8,15 +8,16 @@ import xarray as xr
 from pymc.logprob import conditional_logp
 from pytensor.graph.traversal import ancestors
 
-from pymc_discpost.errors import DataError, IntegrationWarning
+from pymc_discpost.errors import DataError, DataWarning, IntegrationWarning
 from pymc_discpost.graph.dims import like, lowered
 from pymc_discpost.graph.edit import substitute
 from pymc_discpost.graph.interpret import Interpreter
-from pymc_discpost.joint.matrix import build_joint
+from pymc_discpost.joint.matrix import Joint, build_joint
 from pymc_discpost.queries.request import read_request
 from pymc_discpost.queries.row_terms import fitted_terms, row_terms
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.draws import values_of
+from pymc_discpost.types import RowData
 
 _DRAWS = 4
 _ROWS = 12
@@ -33,8 +34,7 @@ _MEANINGS = {
 
 def take_probes(rewrite: Rewrite, posterior: xr.Dataset) -> xr.Dataset:
     """The predictions for some training rows, the log-likelihood of all, and the log prior."""
-    picks = np.unique(np.linspace(0, posterior.sizes["draw"] - 1, _DRAWS, dtype=int))
-    some = posterior.isel(chain=[0], draw=picks)
+    some = _some_draws(posterior)
     table = rewrite.table()
     rows = np.unique(np.linspace(0, len(table) - 1, _ROWS, dtype=int))
     with warnings.catch_warnings():
@@ -53,21 +53,66 @@ def take_probes(rewrite: Rewrite, posterior: xr.Dataset) -> xr.Dataset:
     )
 
 
+def probe_example(rewrite: Rewrite, posterior: xr.Dataset, example: RowData) -> xr.DataArray:
+    """The predictions for rows that the user brings, which need no training row."""
+    has_classes = bool(rewrite.analysis.target.classes)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", IntegrationWarning)
+        warnings.simplefilter("ignore", DataWarning)  # Made-up rows need not look real.
+        request = read_request(
+            rewrite, _some_draws(posterior), example, with_labels=not has_classes
+        )
+        if not len(request.table):
+            raise DataError("The example has no rows.")
+        if has_classes:
+            found = request.log_conditional()
+        elif request.analysis.is_informed(request.table).all():
+            found = row_terms(request).conditional[None]
+        else:
+            raise DataError(
+                "For a target without classes, give each example row a value of it too."
+            )
+        attrs = {"tolerance": _tolerance(request.joint)}
+    return xr.DataArray(found, dims=["example_class", "draw", "example_row"], attrs=attrs)
+
+
+def predicts_example(
+    rewrite: Rewrite, posterior: xr.Dataset, example: RowData, probes: xr.Dataset
+) -> bool:
+    """Whether this model predicts the example as did the one that gave the `probes`."""
+    now = probe_example(rewrite, posterior, example)
+    return _agree(now, probes["example"], now.attrs["tolerance"])
+
+
+def has_same_prior(rewrite: Rewrite, posterior: xr.Dataset, probes: xr.Dataset) -> bool:
+    """Whether this model has the prior of the one that gave the `probes`."""
+    return _agree(_log_prior(rewrite, _some_draws(posterior)), probes["log_prior"], _EXACT)
+
+
 def what_changed(rewrite: Rewrite, posterior: xr.Dataset, probes: xr.Dataset) -> str | None:
     """In words, how this model differs from the one that gave the `probes`."""
     try:
         found = take_probes(rewrite, posterior)
     except DataError as error:
         return f"the draws do not fit it ({error})"
-    joint = build_joint(rewrite.analysis, rewrite.table(), rewrite.integration)
-    of_rows = _MONTE_CARLO if joint.is_monte_carlo else _QUADRATURE if joint.orders else _EXACT
+    of_rows = _tolerance(build_joint(rewrite.analysis, rewrite.table(), rewrite.integration))
     for name, meaning in _MEANINGS.items():
-        now = found[name].to_numpy()
-        then = probes[name].to_numpy()
-        tolerance = _EXACT if name == "log_prior" else of_rows
-        if now.shape != then.shape or not np.allclose(now, then, _EXACT, tolerance, equal_nan=True):
+        if not _agree(found[name], probes[name], _EXACT if name == "log_prior" else of_rows):
             return meaning
     return None
+
+
+def _some_draws(posterior: xr.Dataset) -> xr.Dataset:
+    picks = np.unique(np.linspace(0, posterior.sizes["draw"] - 1, _DRAWS, dtype=int))
+    return posterior.isel(chain=[0], draw=picks)
+
+
+def _tolerance(joint: Joint) -> float:
+    return _MONTE_CARLO if joint.is_monte_carlo else _QUADRATURE if joint.orders else _EXACT
+
+
+def _agree(now: np.ndarray | xr.DataArray, then: xr.DataArray, tolerance: float) -> bool:
+    return now.shape == then.shape and np.allclose(now, then, _EXACT, tolerance, equal_nan=True)
 
 
 def _log_prior(rewrite: Rewrite, draws: xr.Dataset) -> np.ndarray:

@@ -4,7 +4,7 @@ A family is a function of rows, but takes only each column's centre, spread and 
 So when such a file is opened, the family is called on rows that have just those summaries.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypedDict
 
@@ -29,23 +29,23 @@ def summarise_columns(encoding: TableEncoding | None, cells: np.ndarray) -> list
     """Nothing in these joins two columns, or a column and the labels. Documents have none."""
     summaries = []
     for column, x in zip(encoding.columns, cells.T, strict=True) if encoding else ():
-        seen = np.sort(x[~np.isnan(x)])
-        counts = np.bincount(seen.astype(int)).tolist() if column.levels else []
-        summaries.append(
-            Summary(
-                gaps=len(x) - len(seen),
-                seen=len(seen),
-                mean=float(seen.mean()),
-                sd=float(seen.std()),
-                counts=counts,
-            )
-        )
+        summaries.append(summarise_numbers(x))
+        if column.levels:
+            summaries[-1]["counts"] = np.bincount(x[~np.isnan(x)].astype(int)).tolist()
     return summaries
 
 
-def cells_like(encoding: TableEncoding, summaries: list[Summary]) -> np.ndarray:
+def summarise_numbers(x: np.ndarray) -> Summary:
+    """That of one column without levels."""
+    seen = np.sort(x[~np.isnan(x)])
+    gaps = len(x) - len(seen)
+    return Summary(
+        gaps=gaps, seen=len(seen), mean=float(seen.mean()), sd=float(seen.std()), counts=[]
+    )
+
+
+def cells_like(kinds: Iterable[str], summaries: list[Summary]) -> np.ndarray:
     """Rows whose columns have these summaries."""
-    kinds = encoding.kinds.values()
     return np.column_stack(list(map(_column_like, kinds, summaries)))
 
 

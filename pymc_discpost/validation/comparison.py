@@ -12,14 +12,14 @@ import pymc as pm
 from pymc_discpost.compat.traces import Elpd, compare_unrounded, is_elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.queries.request import Options
-from pymc_discpost.rewriting.record import known_target, rewrite_of
+from pymc_discpost.rewriting.record import known_target
 from pymc_discpost.types import Fit
-from pymc_discpost.validation.held_out import labelled_positions, scored_rows
 from pymc_discpost.validation.leave_one_out import loo_of
+from pymc_discpost.validation.subject import Classifier, subject_of
 
 
 def compare(
-    fits: Mapping[str, tuple[pm.Model, Fit] | Elpd],
+    fits: Mapping[str, tuple[pm.Model, Fit] | Classifier | Elpd],
     *,
     target: str | None = None,
     method: str = "stacking",
@@ -30,7 +30,8 @@ def compare(
     Parameters
     ----------
     fits : dict
-        For each name, a pair ``(model, idata)``, or a result of :func:`loo` or :func:`kfold`.
+        For each name, a pair ``(model, idata)``, a fitted classifier, or a result of :func:`loo`
+        or :func:`kfold`.
     target : str, optional
         The target of the plain models. By default, that of the rewritten ones.
     method : str, default "stacking"
@@ -60,31 +61,32 @@ def compare(
     ['fitted', 'wrong']
     """
     pairs = {name: fit for name, fit in fits.items() if isinstance(fit, tuple | list)}
+    usual = target or next(filter(None, (known_target(pair[0]) for pair in pairs.values())), None)
+    subjects = {}
     for name, fit in fits.items():
-        if not (len(fit) == 2 if name in pairs else is_elpd(fit)):
-            raise DataError(f'"{name}" is a {type(fit).__name__}; pass (model, idata).')
-    if options and len(pairs) < len(fits):
+        if isinstance(fit, tuple | list) and len(fit) == 2:
+            model, idata = fit
+            own = known_target(model) or (usual if usual in model.named_vars else target)
+            subjects[name] = subject_of(model, idata, own)
+        elif isinstance(fit, Classifier):
+            subjects[name] = subject_of(fit, None, None)
+        elif not is_elpd(fit):
+            raise DataError(
+                f'"{name}" is a {type(fit).__name__}; pass (model, idata), or a fitted classifier.'
+            )
+    if options and len(subjects) < len(fits):
         raise DataError(
             f"{next(iter(options))}= cannot change a result that was computed already. Pass it to "
             "loo or kfold for every fit, and not to compare."
         )
-    usual = target or next(filter(None, (known_target(model) for model, _ in pairs.values())), None)
-    rewrites = {
-        name: rewrite_of(
-            model, known_target(model) or (usual if usual in model.named_vars else target)
-        )
-        for name, (model, _) in pairs.items()
-    }
-    # A result of ArviZ's mine has no record of its rows.
+    # A result of ArviZ's own has no record of its rows.
     rows = {name: getattr(fit, "scored_rows", None) for name, fit in fits.items()}
-    rows |= {name: scored_rows(r, labelled_positions(r)) for name, r in rewrites.items()}
+    rows |= {name: each.scored_rows(each.labelled()) for name, each in subjects.items()}
     for (first, mine), (second, other) in combinations(rows.items(), 2):
         if mine and other and (difference := mine.difference(other)):
             raise DataError(
                 f'"{first}" and "{second}" do not have the same labelled rows in the same order: '
                 f"{difference}. Their scores cannot be compared."
             )
-    results = dict(fits)
-    for name, rewrite in rewrites.items():
-        results[name] = loo_of(rewrite, pairs[name][1], options)
-    return compare_unrounded(results, method)
+    results = {name: loo_of(subject, options) for name, subject in subjects.items()}
+    return compare_unrounded({**fits, **results}, method)

@@ -1,4 +1,4 @@
-"""The rows that a cross-validation can score, and the record of its result."""
+"""What a cross-validation predicted for its held-out rows, and the record of its result."""
 
 from dataclasses import dataclass
 
@@ -6,48 +6,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_discpost.compat.traces import Elpd, elpd_data
-from pymc_discpost.errors import DataError, ModelError
+from pymc_discpost.errors import ModelError
 from pymc_discpost.queries.request import Options
-from pymc_discpost.queries.results import as_probabilities, by_row
+from pymc_discpost.queries.results import by_row
 from pymc_discpost.queries.row_terms import RowTerms
-from pymc_discpost.rewriting.record import Rewrite
-from pymc_discpost.validation.scored_rows import ScoredRows, digests_of
-
-
-def labelled_positions(rewrite: Rewrite) -> np.ndarray:
-    """The positions of the training rows that have a label, or bounds."""
-    table = rewrite.table()
-    if table.is_stale:
-        raise DataError(
-            "The model's rows were replaced, but not their labels or weights, so they are not "
-            "the rows of any fit. Set the training rows again."
-        )
-    rows = np.flatnonzero(rewrite.analysis.is_informed(table))
-    if not rows.size:
-        raise DataError("No row has a label, so there is nothing to score.")
-    return rows
-
-
-def scored_rows(rewrite: Rewrite, positions: np.ndarray) -> ScoredRows:
-    """What identifies these of the training rows."""
-    analysis = rewrite.analysis.for_table(rewrite.table())
-    table = rewrite.table().take(positions)
-    labels = analysis.target.names_of(analysis.labels(table))
-    arrays = {
-        array.name: np.where(table.gaps_of(array), np.nan, values)
-        for array in [*analysis.row.features, *analysis.row.covariates]
-        if isinstance(values := table.values.get(array.value), np.ndarray)
-    }
-    has_classes = bool(analysis.target.classes)
-    return ScoredRows(
-        table.index,
-        table.is_named,
-        positions,
-        labels,
-        has_classes,
-        digests_of(arrays),
-        table.within,
-    )
+from pymc_discpost.validation.subject import Subject
 
 
 def refuse_new_groups(options: Options) -> None:
@@ -78,7 +41,7 @@ class HeldOut:
 
 
 def cross_validation_result(
-    rewrite: Rewrite,
+    subject: Subject,
     positions: np.ndarray,
     held_out: HeldOut,
     *,
@@ -89,8 +52,7 @@ def cross_validation_result(
     n_folds: int | None = None,
 ) -> Elpd:
     """ArviZ's record of what was predicted for these of the training rows."""
-    table = rewrite.table().take(positions)
-    target = rewrite.analysis.for_table(rewrite.table()).target
+    table = subject.table.take(positions)
     return elpd_data(
         by_row(held_out.scores, "elpd", table),
         p,
@@ -98,8 +60,6 @@ def cross_validation_result(
         None if pareto_k is None else by_row(pareto_k, "pareto_k", table),
         good_k,
         n_folds,
-        probabilities=(
-            as_probabilities(held_out.probabilities, target, table) if target.classes else None
-        ),
-        scored_rows=scored_rows(rewrite, positions),
+        probabilities=subject.as_probabilities(held_out.probabilities, positions),
+        scored_rows=subject.scored_rows(positions),
     )

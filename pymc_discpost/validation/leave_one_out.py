@@ -8,17 +8,15 @@ from scipy.special import log_softmax
 
 from pymc_discpost.compat.traces import Elpd, psis
 from pymc_discpost.errors import DataError, warn
-from pymc_discpost.queries.request import Options, read_request
-from pymc_discpost.queries.row_terms import fitted_terms, row_terms
-from pymc_discpost.rewriting.record import Rewrite, rewrite_of
+from pymc_discpost.queries.request import Options
 from pymc_discpost.rows.draws import posterior_of
 from pymc_discpost.types import Fit
 from pymc_discpost.validation.held_out import (
     HeldOut,
     cross_validation_result,
-    labelled_positions,
     refuse_new_groups,
 )
+from pymc_discpost.validation.subject import Classifier, Subject, subject_of
 
 # Log weights within this range have no tail to fit: any k would describe rounding.
 _EVEN_WEIGHTS = 0.1
@@ -29,8 +27,8 @@ STACKED = "stacked"
 
 
 def loo(
-    model: pm.Model,
-    idata: Fit,
+    model: pm.Model | Classifier,
+    idata: Fit | None = None,
     *,
     target: str | None = None,
     **options: Unpack[Options],
@@ -43,10 +41,11 @@ def loo(
 
     Parameters
     ----------
-    model : pm.Model
-        A rewritten model, or a plain one: generative, or a regression.
+    model : pm.Model or classifier
+        A rewritten model, or a plain one: generative, or a regression. Or a fitted classifier,
+        alone, whose one option is ``hide``, a list of columns.
     idata : InferenceData or DataTree
-        Its draws. They need no log_likelihood group.
+        A model's draws. They need no log_likelihood group.
     target : str, optional
         The target of a plain model with several observed variables.
     **options
@@ -80,45 +79,46 @@ def loo(
     array([[0.38, 0.62],
            [0.41, 0.59]])
     """
-    return loo_of(rewrite_of(model, target), idata, options)
+    return loo_of(subject_of(model, idata, target), options)
 
 
-def loo_of(rewrite: Rewrite, idata: Fit, options: Options) -> Elpd:
-    """`loo`, for a model that has been read."""
+def loo_of(subject: Subject, options: Options) -> Elpd:
+    """`loo`, for a fit that has been read."""
     refuse_new_groups(options)
-    posterior = posterior_of(idata)
+    if subject.idata is None:
+        raise DataError("Leave-one-out reweights a model's draws. Pass them too.")
+    posterior = posterior_of(subject.idata)
     if STACKED in posterior.attrs:
         raise DataError(
             "These draws are a mixture of several fits, so no importance weights can remove a row "
-            "from them. Use cross_val_score on the classifier, or a fixed generative_weight."
+            "from them. Use kfold on the classifier, or a fixed generative_weight."
         )
     chains = posterior.sizes["chain"]
     count = chains * posterior.sizes["draw"]
     if count < _FEWEST_DRAWS:
         raise DataError(f"Leave-one-out needs at least {_FEWEST_DRAWS} draws, not {count}.")
-    labelled = labelled_positions(rewrite)
-    request = read_request(rewrite, posterior, options=options)
+    labelled = subject.labelled()
     scores, in_sample, pareto_k = np.zeros((3, len(labelled)))
-    probabilities = np.zeros((len(labelled), request.target.n_columns))
-    step = max(_NUMBERS_AT_ONCE // ((4 + request.target.n_columns) * count), 1)
+    probabilities = np.zeros((len(labelled), subject.n_columns))
+    step = max(_NUMBERS_AT_ONCE // ((4 + subject.n_columns) * count), 1)
     for start in range(0, len(labelled), step):
         part = slice(start, start + step)
-        log_weights = fitted_terms(rewrite, posterior, labelled[part])
+        log_weights = subject.fitted_terms(labelled[part])
         for i, fitted in enumerate(log_weights.T):
             log_weights[:, i], pareto_k[start + i] = _without(fitted, chains)
-        terms = row_terms(request.take(labelled[part]))
+        terms = subject.predicted(labelled[part], options)
         held_out = HeldOut.of(terms, log_weights)
         scores[part], probabilities[part] = held_out.scores, held_out.probabilities
         in_sample[part] = HeldOut.of(terms).scores
     good_k = min(1 - 1 / np.log10(count), 0.7)
-    if (bad := request.table.index[labelled[pareto_k > good_k]]).size:
+    if (bad := subject.table.index[labelled[pareto_k > good_k]]).size:
         warn(
             f"Pareto k is above {good_k:.2f}, or cannot be estimated, for {len(bad)} of "
             f"{len(labelled)} rows, such as {bad[:3].tolist()}. Leave-one-out by importance "
             "sampling is not reliable for them. Use kfold, which refits."
         )
     return cross_validation_result(
-        rewrite,
+        subject,
         labelled,
         HeldOut(scores, probabilities),
         p=float(np.sum(in_sample - scores)),

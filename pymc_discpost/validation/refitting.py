@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Unpack, cast
 
 import numpy as np
@@ -13,21 +12,16 @@ from pymc_discpost.compat.moved import accepts_released_names
 from pymc_discpost.compat.traces import Elpd
 from pymc_discpost.errors import DataError
 from pymc_discpost.fitting.jobs import run_jobs
-from pymc_discpost.fitting.nuts import Nuts
-from pymc_discpost.fitting.subsets import SubsetFitter
-from pymc_discpost.queries.request import Options, read_request
-from pymc_discpost.queries.row_terms import row_terms
-from pymc_discpost.rewriting.record import Rewrite, rewrite_of
+from pymc_discpost.queries.request import Options
 from pymc_discpost.rows.alignment import for_each_row, labelled
-from pymc_discpost.rows.reading import full_name
 from pymc_discpost.types import Fit, Seed, Values
 from pymc_discpost.validation.folds import Fold, FoldRule, make_folds
 from pymc_discpost.validation.held_out import (
     HeldOut,
     cross_validation_result,
-    labelled_positions,
     refuse_new_groups,
 )
+from pymc_discpost.validation.subject import Classifier, Refit, Subject, subject_of
 
 
 class Settings(Options, total=False):
@@ -43,7 +37,7 @@ class Settings(Options, total=False):
 
 @accepts_released_names
 def kfold(
-    model: pm.Model,
+    model: pm.Model | Classifier,
     idata: Fit | None = None,
     *,
     target: str | None = None,
@@ -56,7 +50,8 @@ def kfold(
     """Cross-validate log p(c | x) by refitting without each fold's rows.
 
     Anything that the model computed from its data beforehand, such as a column's scale, is not
-    computed again. Weights count in the fits, and not in the scores.
+    computed again; a classifier learns all of it anew. Weights count in the fits, and not in the
+    scores.
 
     Parameters
     ----------
@@ -70,9 +65,9 @@ def kfold(
         with the class -1 for unlabelled ones. A row that it never holds out is not scored, and
         the predictions for one that it holds out repeatedly are averaged.
     groups : array-like or str, optional
-        Each row's group, or the name of the ``pm.Data`` that holds it. A group is held out whole,
-        with its unlabelled rows. Its effects in the model then have no data, and are drawn from
-        their prior given the rest, as a new group's are.
+        Each row's group, or the name of the ``pm.Data`` or column that holds it. A group is held
+        out whole, with its unlabelled rows. Its effects in the model then have no data, and are
+        drawn from their prior given the rest, as a new group's are.
     n_jobs : int, optional
         As in joblib, whose backend, Dask's included, runs the folds.
     random_seed : int, default 0
@@ -94,70 +89,60 @@ def kfold(
     >>> result.probabilities.shape
     (4, 2)
     """
-    rewrite = rewrite_of(model, target)
-    table, rng = rewrite.table(), np.random.default_rng(random_seed)
-    rewrite = replace(rewrite, analysis=rewrite.analysis.for_table(table))
-    is_labelled = np.isin(np.arange(len(table)), labelled_positions(rewrite))
-    codes = None if groups is None else _group_codes(rewrite, groups)
-    pairs = make_folds(folds, rewrite.analysis.label_codes(table), is_labelled, codes, rng)
+    subject = subject_of(model, idata, target)
+    rng = np.random.default_rng(random_seed)
+    count = len(subject.table)
+    is_labelled = np.isin(np.arange(count), subject.labelled())
+    codes = None if groups is None else _group_codes(subject, groups, is_labelled)
+    pairs = make_folds(folds, subject.strata(), is_labelled, codes, rng)
     options = cast(Options, {k: x for k, x in settings.items() if k in Options.__annotations__})
-    sampling: dict = {name: x for name, x in settings.items() if name not in options}
+    sampling = {name: x for name, x in settings.items() if name not in options}
     progressbar = options.pop("progressbar", None)
     if groups is None:
         refuse_new_groups(options)
-    nuts = Nuts(**sampling, progressbar=False)
-    seeds = rng.integers(2**31, size=len(pairs))
+    seeds = rng.integers(2**31, size=len(pairs)).tolist()
     trained_on = np.unique(np.concatenate([train for train, _ in pairs])).astype(int)
-    fitter = SubsetFitter(rewrite, nuts).warmed_on(trained_on, rng)
-    jobs = [(fitter, fold, seed, options) for fold, seed in zip(pairs, seeds, strict=True)]
+    refit = subject.refit(sampling, options, trained_on, rng)
+    jobs = [(refit, fold, seed) for fold, seed in zip(pairs, seeds, strict=True)]
 
-    times = np.zeros(len(table))
-    totals = np.full(len(table), -np.inf)
-    probabilities = np.zeros((len(table), rewrite.analysis.target.n_columns))
-    results = run_jobs(_refit, jobs, n_jobs, "Folds", progressbar)
-    for (_, test), held_out in zip(pairs, results, strict=True):
+    times = np.zeros(count)
+    totals = np.full(count, -np.inf)
+    probabilities = np.zeros((count, subject.n_columns))
+    results = list(run_jobs(_held_out, jobs, n_jobs, "Folds", progressbar))
+    for (_, test), (held_out, _) in zip(pairs, results, strict=True):
         times[test] += 1
         totals[test] = np.logaddexp(totals[test], held_out.scores)
         probabilities[test] += held_out.probabilities
     rows = np.flatnonzero(times)
     scores = totals[rows] - np.log(times[rows])
-    p = np.nan if idata is None else np.sum(_predict(rewrite, rows, idata, options).scores - scores)
+    in_sample = np.nan
+    if subject.idata is not None:
+        in_sample = HeldOut.of(subject.predicted(rows, options)).scores.sum()
     return cross_validation_result(
-        rewrite,
+        subject,
         rows,
         HeldOut(scores, probabilities[rows] / times[rows, None]),
-        p=float(p),
-        n_samples=nuts.draws * nuts.chains,
+        p=float(in_sample - scores.sum()),
+        n_samples=results[0][1],
         n_folds=len(pairs),
     )
 
 
-def _group_codes(rewrite: Rewrite, groups: Values | str) -> np.ndarray:
-    table = rewrite.table()
-    if isinstance(groups, str):
-        columns = {c.name: c.value for c in rewrite.analysis.row.covariates if not c.observations}
-        if (name := full_name(groups, columns)) is None:
-            raise DataError(
-                f'groups is "{groups}", but the pm.Data with an entry for each row are '
-                f"{list(columns)}. Name one of them, or pass each row's group."
-            )
-        groups = table.values[columns[name]].squeeze()
-    given = labelled(groups)
+def _group_codes(subject: Subject, groups: Values | str, is_labelled: np.ndarray) -> np.ndarray:
+    table = subject.table
+    given = labelled(subject.column(groups) if isinstance(groups, str) else groups)
     if given.cells.ndim != 1:
         raise DataError(f"groups has shape {given.cells.shape}; pass one group for each row.")
     codes = np.where(np.ma.getmaskarray(given.cells), -1, pd.factorize(np.asarray(given.cells))[0])
     [index] = given.labels
     codes = codes if index is None else pd.Series(codes, index)
-    codes = for_each_row("groups", codes, table.index, table.is_named)
-    if (codes < 0).any():
-        raise DataError(f"Row {table.index[codes < 0].tolist()[0]!r} has no group. Give it one.")
+    codes = for_each_row("groups", codes, table.index, is_named=table.is_named)
+    if (lacking := (codes < 0) & is_labelled).any():
+        raise DataError(f"Row {table.index[lacking].tolist()[0]!r} has no group. Give it one.")
     return pd.factorize(codes)[0]
 
 
-def _refit(fitter: SubsetFitter, fold: Fold, seed: int, options: Options) -> HeldOut:
-    train, test = fold
-    return _predict(fitter.rewrite, test, fitter(train, seed), options)
-
-
-def _predict(rewrite: Rewrite, rows: np.ndarray, fit: Fit, options: Options) -> HeldOut:
-    return HeldOut.of(row_terms(read_request(rewrite, fit, options=options).take(rows)))
+def _held_out(refit: Refit, fold: Fold, seed: int) -> tuple[HeldOut, int]:
+    """The fold's predictions, and the number of draws behind them."""
+    terms = refit(fold, seed)
+    return HeldOut.of(terms), len(terms.conditional)

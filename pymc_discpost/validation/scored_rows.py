@@ -51,7 +51,9 @@ class ScoredRows:
             return "they score rows in different positions"
         if not self._has_labels_of(other):
             return "the labels differ"
-        if self.labels.hasnans and not np.array_equal(*map(np.asarray, (self.within, other.within))):
+        if self.labels.hasnans and not np.array_equal(
+            *map(np.asarray, (self.within, other.within))
+        ):
             return "the bounds differ"
         pairs = [(mine, other.digests[n]) for n, mine in self.digests.items() if n in other.digests]
         if any(a[1] == b[1] for a, b in pairs) and not any(a == b for a, b in pairs):

@@ -137,3 +137,60 @@ def test_a_label_of_none_and_coords_that_index_nothing(path):
     dp.save(path, dp.discriminative(plain, "c"), posterior)
     _, idata = dp.load(path, build(classes=("well", None)))
     xr.testing.assert_equal(idata.posterior["mu"], posterior["mu"])
+
+
+EXAMPLE = {"x": [-1.0, 0.3, 2.0]}
+OTHER_ROWS = {"x": np.array([40.0, 50.0]), "y": np.array([0, 1])}
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [partial(dp.discriminative, weights=np.arange(24) % 3), partial(dp.coupled, scale=0.4)],
+    ids=["weights", "coupled"],
+)
+def test_with_an_example_a_fit_serves_without_its_training_rows(rewrite, path):
+    model = rewrite(build(), "c")
+    dp.save(path, model, idata := fit(model), example=EXAMPLE)
+    served, draws = dp.load(path, build(**OTHER_ROWS), example=EXAMPLE)
+    new = {"x": [0.7, np.nan]}
+    xr.testing.assert_allclose(
+        dp.predict_proba(served, draws, new), dp.predict_proba(model, idata, new)
+    )
+    assert "observed_data" not in trace_groups(draws)
+    for needs_rows in (
+        partial(dp.kfold, served),
+        partial(dp.save, path, served, draws),
+        partial(dp.predict_proba, served, draws, new, prevalence=[0.9, 0.1]),
+    ):
+        with pytest.raises(dp.ModelError, match="needs the training rows"):
+            needs_rows()
+    assert dp.load(path, build())[0].named_vars.keys() == model.named_vars.keys()
+
+
+def test_an_example_shows_what_the_other_rows_changed(path):
+    model = dp.discriminative(build(), "c")
+    dp.save(path, model, fit(model))
+    with pytest.raises(dp.DataError, match="saved without example="):
+        dp.load(path, build(**OTHER_ROWS), example=EXAMPLE)
+    dp.save(path, model, fit(model), example=EXAMPLE)
+    with pytest.raises(dp.ModelError, match="predicts the example differently"):
+        dp.load(path, build(**OTHER_ROWS, noise=OTHER_ROWS["x"].std()), example=EXAMPLE)
+    served, draws = dp.load(path, build(**OTHER_ROWS, prior=5.0), example=EXAMPLE)
+    with pytest.raises(dp.ModelError, match="prior depends on its rows"):
+        dp.predict_proba(served, draws, EXAMPLE, new_groups=True)
+
+
+def test_the_example_of_a_continuous_target_holds_its_values(path):
+    def line(x, y):
+        with pm.Model() as model:
+            level = pm.Normal("y", 0, 1, observed=y)
+            pm.Normal("x", pm.Normal("slope") * level, 1, observed=x)
+        return model
+
+    model, point = dp.discriminative(line([0.1, 2.0, 1.0], [0.0, 1.0, 0.4]), "y"), {"slope": 2.0}
+    with pytest.raises(dp.DataError, match="a value of it too"):
+        dp.save(path, model, point, example={"x": [1.0]})
+    dp.save(path, model, point, example=(example := {"x": [1.0], "y": [0.5]}))
+    served, draws = dp.load(path, line([0.0, 0.0], [0.0, 0.0]), example=example)
+    found = dp.log_predictive(served, draws, {"x": [1.0], "y": [0.4]})
+    np.testing.assert_allclose(found, -np.log(2 * np.pi / 5) / 2, atol=1e-6)
