@@ -40,8 +40,8 @@ def log_normal(x, years, died, **options):
     return dp.discriminative(plain, "t", **options)
 
 
-def ours(x, years, died, new, horizon):
-    model = log_normal(x, years, died, within=(np.log(years), None))
+def ours(x, years, died, new, horizon, **options):
+    model = log_normal(x, years, died, within=(np.log(years), None), **options)
     idata = dp.sample(model=model, random_seed=0, **SAMPLING)
     return dp.predict_proba(model, idata, {"x": new}, cuts=[np.log(horizon)]).values[:, 0]
 
@@ -72,14 +72,19 @@ METHODS = {
 }
 
 
-def brier(risk, years, died, horizon):
-    """Weighted by the inverse probability of still being followed (Graf et al. 1999)."""
+def outcomes_at(years, died, horizon):
+    """Who is dead, weighted by the inverse chance of still being followed (Graf et al. 1999)."""
     from lifelines import KaplanMeierFitter
 
     followed = KaplanMeierFitter().fit(years, ~died).survival_function_at_times
     is_dead = (died & (years <= horizon)).to_numpy()
     is_known = is_dead | (years > horizon).to_numpy()
     weights = is_known / followed(np.minimum(years - 1e-9, horizon)).to_numpy()
+    return is_dead, weights
+
+
+def brier(risk, years, died, horizon):
+    is_dead, weights = outcomes_at(years, died, horizon)
     return np.mean(weights * (is_dead - risk) ** 2)
 
 

@@ -107,8 +107,9 @@ class Design:
         """The cells with these columns unknown."""
         if not (hidden := self._hidden(hide)):
             return cells
-        sources = [x.source for x in self.encoding.columns] if self.encoding else self.names
-        is_hidden = [source in hidden for source in sources]
+        if self.encoding:
+            hidden += [mark.name for mark in self.encoding.columns if mark.source in hidden]
+        is_hidden = [name in hidden for name in self.columns]
         return np.where(np.resize(is_hidden, cells.shape[1]), np.nan, cells)
 
     def table(self, cells: Cells) -> RawTable:

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from scipy.optimize import minimize
 from scipy.special import expit, rel_entr
-from sklearn.linear_model import LogisticRegression
 
 from pymc_discpost.errors import DataError
 from pymc_discpost.estimator.bands import Bands
@@ -25,6 +25,7 @@ from pymc_discpost.tables.labels import label_key
 _COPIES = 3000
 _WEIGHT_OF_COPIES = 0.2
 _CHANCE_OF_SWAP = 0.2
+_RIDGE = 1e-5  # Only enough to settle what a column's bands share with the intercept.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -169,12 +170,17 @@ def _indicators(bands: Sequence[Bands], cells: np.ndarray) -> scipy.sparse.csr_m
 def _nearest_logistic(
     x: np.ndarray | scipy.sparse.csr_matrix, risks: np.ndarray, weights: np.ndarray
 ) -> tuple[float, np.ndarray]:
-    """Each row counts as a case by its risk, and as a non-case by the rest."""
-    twice = np.tile(np.arange(len(risks)), 2)
-    regression = LogisticRegression(C=1e5, solver="newton-cg", tol=1e-7, max_iter=300).fit(
-        x[twice], np.repeat([1, 0], len(risks)), np.append(weights * risks, weights * (1 - risks))
-    )
-    return regression.intercept_[0], regression.coef_[0]
+    """The intercept and slopes of a logistic regression whose labels are probabilities."""
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        intercept, slopes = point[0], point[1:]
+        odds = intercept + x @ slopes
+        errors = weights * (expit(odds) - risks)
+        value = weights @ (np.logaddexp(0, odds) - risks * odds) + _RIDGE * slopes @ slopes / 2
+        return value, np.append(errors.sum(), x.T @ errors + _RIDGE * slopes)
+
+    best = minimize(loss, np.zeros(1 + x.shape[1]), jac=True, method="L-BFGS-B", tol=1e-11).x
+    return best[0], best[1:]
 
 
 def _loss(full: np.ndarray, card: np.ndarray) -> pd.Series:

@@ -119,9 +119,7 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
     new_shapes = {node.inputs[1] for node in nodes if isinstance(node.op, Reshape)}
     memo = {variable: _open(variable.dtype, variable.type.shape) for variable in inputs}
     values = {}
-    # The conditional and the margin each bring a copy of L, which rewrites merge only if both read
-    # the same arguments.
-    distinct: dict[Hashable, Variable] = {}
+    contents: dict[Variable, Hashable] = {}
     for part in frontier([output], inputs):
         value = evaluate(part)
         if scipy.sparse.issparse(value):
@@ -132,13 +130,23 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
             memo[part] = constant(value, part.dtype)
         else:
             value = np.require(value, part.dtype, ["C", "W"])
-            argument = _open(part.dtype, value.shape, keep=part in new_shapes)
-            key = (argument.type, value.shape, sha1(value).digest())
-            memo[part] = distinct.setdefault(key, argument)
+            memo[part] = _open(part.dtype, value.shape, keep=part in new_shapes)
         if not isinstance(memo[part], Constant):
             values[memo[part]] = value
+        if isinstance(part.type, TensorType):
+            digest = sha1(np.ascontiguousarray(value)).digest()
+            contents[memo[part]] = (memo[part].type, np.shape(value), digest)
+    distinct: dict[Hashable, Sequence[Variable]] = {}
 
-    def rule(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
+    def merged(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
+        # The conditional and the margin each bring a copy of L. Equal arguments are not merged as
+        # such, or the graph's form would turn on which numbers happen to be equal.
+        key = (node.op, *(contents.get(x, x) for x in operands))
+        if key not in distinct:
+            distinct[key] = opened_node(node, operands)
+        return distinct[key]
+
+    def opened_node(node: Apply, operands: list[Variable]) -> Sequence[Variable]:
         results = (
             operands[:1]
             if isinstance(node.op, SpecifyShape)
@@ -152,7 +160,7 @@ def open_graph(output: Variable, inputs: Sequence[Variable]) -> OpenGraph:
         ]
 
     opened = [memo[variable] for variable in inputs]
-    [result] = rebuild([output], memo, rule)
+    [result] = rebuild([output], memo, merged)
     values = {leaf: values[leaf] for leaf in free_inputs([result]) if leaf in values}
     return OpenGraph(
         result, opened, list(values), list(values.values()), _key(result, [*opened, *values])

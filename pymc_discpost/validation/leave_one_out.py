@@ -1,5 +1,7 @@
 """Leave each row out without refitting, by reweighting the draws."""
 
+from __future__ import annotations
+
 from typing import Unpack
 
 import numpy as np

@@ -192,5 +192,5 @@ def test_the_example_of_a_continuous_target_holds_its_values(path):
         dp.save(path, model, point, example={"x": [1.0]})
     dp.save(path, model, point, example=(example := {"x": [1.0], "y": [0.5]}))
     served, draws = dp.load(path, line([0.0, 0.0], [0.0, 0.0]), example=example)
-    found = dp.log_predictive(served, draws, {"x": [1.0], "y": [0.4]})
+    found = dp.log_predictive(served, draws, {"x": [1.0]}, [0.4])
     np.testing.assert_allclose(found, -np.log(2 * np.pi / 5) / 2, atol=1e-6)
