@@ -13,6 +13,7 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from importlib import import_module
 
 import arviz as az
 import numpy as np
@@ -164,6 +165,8 @@ def main():
     options = parser.parse_args()
     if options.here:
         warnings.simplefilter("ignore")
+        for library in ("blackjax", "numpyro", "pymc.sampling.jax"):  # Imports are not timed.
+            import_module(library)
         jobs = JOBS | {"classifier": partial(classifier, options.table)}
         print(f"{options.jobs[0]:18}{jobs[options.jobs[0]]()}", flush=True)
         return

@@ -58,7 +58,7 @@ def main(folder):
 
     held_out = dp.kfold(model, idata, groups="site", draws=250, tune=250, chains=2)
     print(held_out)
-    risk = 1 - held_out.probabilities.sel({"class": "later"}).to_series()
+    risk = 1 - held_out.probabilities.to_pandas()["later"]
     dead = (period < 2).astype(float).where(period.notna() | (reached == 2))
     print(dp.report(risk, dead).round(2), dp.thresholds(risk, dead, at=[0.6]).round(2).T, sep="\n")
 

@@ -77,6 +77,8 @@ def read_forecasts(draws: xr.DataArray, values: Values, weights: Values | None =
 def read_outcomes(probabilities: Values, labels: Values, weights: Values | None = None) -> Outcomes:
     """Match labels to probabilities, and leave out the rows that have none."""
     names = rows = is_named = first = None
+    if np.ndim(probabilities) == 1:
+        probabilities = _as_two_columns(probabilities, labels)
     if isinstance(probabilities, xr.DataArray) and "class" in probabilities.dims:
         first, is_named = (probabilities.attrs.get(key) for key in ("first_label", "named_rows"))
         names = probabilities.get_index("class")
@@ -101,6 +103,29 @@ def read_outcomes(probabilities: Values, labels: Values, weights: Values | None 
         names = _in_sorted_order(labels, cells.shape[1])
     codes = _columns(labels, names, numbers)
     return Outcomes(cells[known], codes, weights, known, list(numbers if names is None else names))
+
+
+def _as_two_columns(risks: Values, labels: Values) -> Values:
+    """One risk for each row is that of the label 1, or True."""
+    given = np.ma.asarray(labels, dtype=object).compressed()
+    if not set(given[~pd.isna(given)]) <= {0, 1}:
+        raise DataError(
+            "One probability for each row does not say which class it is of, unless the labels "
+            "are 0 and 1. Pass a column for each class."
+        )
+    if isinstance(risks, xr.DataArray) and "class" not in risks.dims:
+        if risks.coords.get("class", 1) != 1:
+            raise DataError(
+                f"These are the probabilities of the class {risks['class'].item()!r}, but the "
+                "labels are 0 and 1. Pass a column for each class."
+            )
+        risks = risks.drop_vars("class", errors="ignore")
+        both = xr.concat([1 - risks, risks], pd.Index([0, 1], name="class"))
+        return both.assign_attrs(risks.attrs, first_label=0)
+    if isinstance(risks, xr.DataArray):
+        raise DataError("These are the classes of one row. Keep its dim, as in isel(row=[0]).")
+    both = np.column_stack([1 - np.asarray(risks, float), risks])
+    return pd.DataFrame(both, risks.index) if isinstance(risks, pd.Series) else both
 
 
 def _in_sorted_order(labels: np.ndarray, n_columns: int) -> pd.Index | None:

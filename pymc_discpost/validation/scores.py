@@ -28,7 +28,8 @@ def perplexity(probabilities: Values, labels: Values, *, weights: Values | None 
     ----------
     probabilities : DataArray, DataFrame or array of shape (rows, classes)
         As :func:`predict_proba` returns them. Draws, if kept, are averaged first. The columns of a
-        plain array are in the labels' sorted order, as scikit-learn's are.
+        plain array are in the labels' sorted order, as scikit-learn's are. For labels of 0 and 1,
+        the probability of 1 is enough.
     labels : array-like of shape (rows,)
         The classes' names, or their numbers in the model. Rows without a label are left out.
         A Series or DataArray is matched to the probabilities by its index, if their rows have

@@ -169,12 +169,49 @@ def gaps(case):
 def weights(case):
     """A weight of 2 is the row twice, and the fitted likelihood is the sum of the predictions."""
     counts = case.rng.integers(0, 3, TRAINING_ROWS)
-    model = dp.discriminative(case.build(case.training), case.target, weights=counts)
     twice = np.repeat(np.arange(TRAINING_ROWS), counts)
     expected = _scores(case, case.rows(twice), twice).sum()
+    _assert_fitted(case, case.training, expected, weights=counts)
+
+
+def _assert_fitted(case, data, expected, **options):
+    model = dp.discriminative(case.build(data), case.target, **options)
     value, gradient = likelihood(model, case.point, gradient=True)
     assert_allclose(value, expected, rtol=0, atol=3 * LOG_TOLERANCE)
     assert all(np.isfinite(slope).all() for slope in gradient.values())
+
+
+def hiding(case):
+    """A fit with hide= takes the mean of each row's term as it is, and with gaps in those cells."""
+    name = case.recipe.features[-1 if case.recipe.role == "feature" else 1]
+    data = case.training
+    mask = np.broadcast_to(case.rng.random(len(data[name])) < 0.5, data[name].T.shape).T
+    ways = [data, data | {name: np.where(mask, np.nan, data[name])}]
+    expected = np.mean([_scores(case, way, slice(TRAINING_ROWS)).sum() for way in ways])
+    _assert_fitted(case, data, expected, hide=[{name: mask}])
+
+
+def bounds(case):
+    """The mass of a span is calibrated, and is the fitted term of a row known only to lie in it."""
+    truth = case.truth[case.target]
+    is_whole = case.has_classes or case.recipe.distribution.domain == "whole"
+    if case.has_classes:
+        found = case.ask(dp.predict_proba, case.point, case.data)
+        cut = min(np.sort(truth)[len(truth) // 2], found.first_label + found.shape[1] - 2)
+        spans = np.add.reduceat(found.values, [0, int(cut) - found.first_label + 1], axis=1)
+    else:
+        cut = np.sort(truth)[len(truth) // 2]
+        spans = case.ask(dp.predict_proba, case.point, case.data, cuts=[cut]).values
+    is_above = truth > cut
+    assert_calibrated(spans, is_above.astype(int), _by_row(case, case.data), "the span")
+
+    rows = np.arange(TRAINING_ROWS)
+    is_vague = rows % 2 == 0
+    masses = np.log(spans[rows, is_above[rows].astype(int)])
+    expected = np.where(is_vague, masses, _scores(case, case.training, rows)).sum()
+    ends = np.where(is_above[rows, None], [cut + is_whole, np.inf], [-np.inf, cut])
+    data = case.training | {case.target: np.where(is_vague, np.nan, truth[rows])}
+    _assert_fitted(case, data, expected, within=tuple(ends.T))
 
 
 def parts(case):
@@ -234,7 +271,7 @@ def verification(case):
 
 def applicable(case):
     """The oracles, besides `simulation`, that mean something for this model."""
-    found = [draws, draws, mass, new_data, rows, gaps, weights, verification]
+    found = [draws, draws, mass, new_data, rows, gaps, weights, hiding, bounds, verification]
     if case.has_classes:
         found.append(parts)
     if case.recipe.role != "target":

@@ -217,3 +217,19 @@ def test_draws_of_a_continuous_target(rng):
     np.testing.assert_allclose(
         below[5:-5], stats.norm.cdf(stats.norm.ppf(levels[5:-5]) / 2), atol=0.03
     )
+
+
+def test_one_risk_for_each_row_is_that_of_the_label_1():
+    risks = pd.Series([0.9, 0.2, 0.6], list("abc"))
+    labels = pd.Series([None, False, True], list("cba"))
+    expected = (0.9 * 0.8) ** -0.5
+    assert dp.perplexity(risks, labels) == pytest.approx(expected)
+    assert dp.perplexity(risks.to_numpy(), [1, 0, np.nan]) == pytest.approx(expected)
+    array = xr.DataArray(risks.to_numpy(), {"row": list("abc"), "class": 1}, "row")
+    assert dp.perplexity(array, labels) == pytest.approx(expected)
+    for given, truth in [
+        (risks, ["ill", "well", "ill"]),
+        (array.assign_coords({"class": 0}), labels),
+    ]:
+        with pytest.raises(dp.DataError, match="a column for each class"):
+            dp.perplexity(given, truth)

@@ -24,7 +24,8 @@ def over_segments(site: Site, standard: Choice) -> Choice:
     choices = [_of_segment(site, segment, standard) for segment in site.segments]
     if len(choices) == 1:
         return choices[0]
-    index = new_index(site.value.type.shape)
+    shape = site.value.type.shape
+    index = new_index(shape if site.is_cellwise else (1,) * len(shape))
     unknowns = [replace(unknown, is_unimodal=True) for unknown in standard.unknowns]
     return Choice(
         _chosen(index, [choice.value for choice in choices]),
@@ -57,7 +58,7 @@ def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
     number, choice = real_number(standard, start, width)
     value, log_slope = interval.value(number, start)
     if not site.is_cellwise:
-        log_weight = choice.log_weight.sum() + log_density(value).sum()
+        log_weight = choice.log_weight.sum() + (segment.log_weight + log_density(value)).sum()
         return replace(choice, value=value, log_weight=log_weight)
     return choice.weighted(value, segment.log_weight + log_slope + log_density(value))
 

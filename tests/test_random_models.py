@@ -1,0 +1,20 @@
+"""A share of the random models, under the oracles that know no model."""
+
+import pytest
+from support import oracles
+from support.checks import mostly_slow
+from support.random_models import Case, Recipe, random_recipe
+
+
+@pytest.mark.parametrize("seed", mostly_slow(range(2, 20), every=9))
+def test_a_random_model_is_right(seed):
+    verdict, _, reason = oracles.judge(random_recipe(seed))
+    assert verdict in ("right", "warned"), reason
+
+
+@pytest.mark.filterwarnings("ignore::pymc_discpost.DataWarning")
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_every_oracle_on_a_grouped_model_with_a_latent():
+    case = Case(Recipe("Bernoulli", "latent", layout="grouped"))
+    for oracle in dict.fromkeys(oracles.applicable(case)):
+        oracle(case)
