@@ -4,6 +4,7 @@ python benchmarks/random_models.py FIRST_SEED COUNT [--further ORACLES] [--secon
 """
 
 import argparse
+import gc
 import sys
 import time
 from collections import Counter
@@ -53,5 +54,6 @@ def main():
 
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000, 20, 20)  # Graphs are many small objects, which all stay alive.
     with pytensor.config.change_flags(mode=PYTHON, cxx="", traceback__limit=0):
         main()

@@ -1,5 +1,7 @@
 """A share of the random models, under the oracles that know no model."""
 
+import warnings
+
 import pytest
 from support import oracles
 from support.checks import mostly_slow
@@ -10,6 +12,14 @@ from support.random_models import Case, Recipe, random_recipe
 def test_a_random_model_is_right(seed):
     verdict, _, reason = oracles.judge(random_recipe(seed))
     assert verdict in ("right", "warned"), reason
+
+
+@pytest.mark.slow
+@pytest.mark.python_linker
+@pytest.mark.parametrize("role", ["latent", "parent"])
+def test_a_mixture_of_vectors_has_all_its_mass(role):
+    with warnings.catch_warnings(action="ignore"):
+        oracles.mass(Case(Recipe("MvNormal", role, "Mixture", child="Poisson")))
 
 
 @pytest.mark.filterwarnings("ignore::pymc_discpost.DataWarning")

@@ -191,13 +191,21 @@ class RowDensity:
         gaps = self.inputs.gaps(site)
         value = pt.switch(seen, site.value, choice.value)
         assert gaps is not None
+        is_known = seen
         if choice.log_weight.ndim < seen.ndim:
             if not are_whole_events(site, gaps):
                 raise ModelError(
                     f'"{site.name}" has gaps in part of a {site.distribution.name} vector that '
                     "other variables read. Mark the whole vector as missing."
                 )
-            seen = seen.all(axis=event_axes(site))
-            gaps = gaps.any(axis=event_axes(site))
-        unknowns = [replace(unknown, seen=seen, gaps=gaps) for unknown in choice.unknowns]
-        return Choice(value, pt.switch(seen, 0.0, choice.log_weight), choice.how, unknowns)
+            is_known = seen.all(axis=event_axes(site))
+
+        def only_in_gaps(unknown: Unknown) -> Unknown:
+            if unknown.index.type.shape == site.value.type.shape:
+                return replace(unknown, seen=seen, gaps=gaps)
+            # It has one cell for a whole vector.
+            whole = {"axis": event_axes(site), "keepdims": unknown.index.ndim == seen.ndim}
+            return replace(unknown, seen=seen.all(**whole), gaps=gaps.any(**whole))
+
+        unknowns = list(map(only_in_gaps, choice.unknowns))
+        return Choice(value, pt.switch(is_known, 0.0, choice.log_weight), choice.how, unknowns)

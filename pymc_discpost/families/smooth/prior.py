@@ -26,7 +26,13 @@ _LOG_TAU = {
 _CROWDING = 0.3
 # Components differ mostly by straight lines, and by this much in their other terms.
 _BENDS_IN_COMPONENTS = 0.4
+# The mean and standard deviation of log "sparsity", the spread of the columns' log scales. From a
+# narrow table to a wide one, it grows likelier that a few columns say everything.
+_NARROW_COLUMNS = 30
+_WIDE_COLUMNS = 1000
 _LOG_SPARSITY = (-0.25, 0.2)
+_WIDE_LOG_SPARSITY = (0.5, 0.4)
+_WIDE_CROWDING = 0.4
 _CURVINESS = 0.5
 _CLASS_INTERCEPT = 1.5
 
@@ -64,9 +70,14 @@ class SmoothPrior:
         mean, sd = np.array([_LOG_TAU[kind] for kind in self._effect_kinds]).T
         n_columns = sum(not isinstance(column, GapBasis) for column in self.basis.columns)
         mean += np.log(self.effect_scale) - _CROWDING * np.log(n_columns / 10)
+        log_width = np.log(max(n_columns / _NARROW_COLUMNS, 1))
+        mean -= _WIDE_CROWDING * log_width
+        ends = [0, np.log(_WIDE_COLUMNS / _NARROW_COLUMNS)]
+        pairs = zip(_LOG_SPARSITY, _WIDE_LOG_SPARSITY, strict=True)
+        sparsity_mean, sparsity_sd = (float(np.interp(log_width, ends, pair)) for pair in pairs)
         return {
             "tau": Parameter(("effect_kind",), mean, sd, is_positive=True),
-            "sparsity": Parameter((), *_LOG_SPARSITY, is_positive=True),
+            "sparsity": Parameter((), sparsity_mean, sparsity_sd, is_positive=True),
             "relevance": Parameter(("column",)),
             "curviness": Parameter(("column",), sd=_CURVINESS),
             "intercept": Parameter(("contrast",), sd=np.where(self._rows, 1.0, _CLASS_INTERCEPT)),

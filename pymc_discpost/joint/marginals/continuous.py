@@ -57,8 +57,10 @@ def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rul
 
 def _by_density(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
     # A vector's cells may depend on each other, but only if each ranges over the whole line.
-    is_one_choice = len(site.segments) == 1 or np.prod(site.value.type.shape[:-1]) == 1
-    is_free = seen is None and is_one_choice and all(map(_is_unbounded, site.segments))
+    # They then have one weight, so a gap or a mixture's component must be that of them all.
+    is_single = np.prod(site.value.type.shape[:-1]) == 1
+    is_plain = seen is None and len(site.segments) == 1
+    is_free = (is_single or is_plain) and all(map(_is_unbounded, site.segments))
     if site.segments and (site.is_cellwise or is_free):
         return over_segments(site, rule.normal(site.name, site.value.type.shape))
     what = "must be integrated out" if seen is None else "has gaps that must be integrated out"
