@@ -1,35 +1,23 @@
-"""A sampler that costs next to nothing, for the tests of everything around sampling."""
+"""A small table, and short chains for the tests of everything around sampling."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import pytest
-import xarray as xr
-from scipy.optimize import minimize
 
-from pymc_discpost.compat.traces import make_trace
-from pymc_discpost.fitting.density import Density
+from pymc_discpost.fitting.nuts import Nuts
 
 
 @pytest.fixture
-def near_the_mode(monkeypatch):
-    """In place of NUTS: draws scattered about a few steps of L-BFGS."""
+def short_chains(monkeypatch):
+    """NUTS itself, with few draws and steps, whatever a test or an example asks for."""
+    sample = Nuts.__call__
 
-    def sample(self, model, random_seed=None):
-        density = Density(model) if isinstance(model, pm.Model) else model
-        rng = np.random.default_rng(random_seed)
+    def briefly(self, *arguments):
+        return sample(replace(self, draws=25, tune=15, chains=2, max_treedepth=2), *arguments)
 
-        def loss(position):
-            value, gradient = density(position)
-            return -value, -gradient
-
-        mode = minimize(loss, density.start, jac=True, method="L-BFGS-B", options={"maxiter": 8}).x
-        posterior = density.constrained(rng.normal(mode, 0.05, (2, 30, mode.size)))
-        never = xr.zeros_like(posterior.chain * posterior.draw, bool)
-        statistics = xr.Dataset({"diverging": never, "acceptance_rate": never + 0.9})
-        return make_trace({"posterior": posterior, "sample_stats": statistics})
-
-    monkeypatch.setattr("pymc_discpost.fitting.nuts.Nuts.__call__", sample)
+    monkeypatch.setattr(Nuts, "__call__", briefly)
 
 
 @pytest.fixture

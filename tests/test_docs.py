@@ -24,6 +24,7 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_a_pages_examples_run_in_order(page, monkeypatch, tmp_path, capsys):
+    """With NUTS itself, though briefly."""
     short = Nuts(draws=25, tune=10, chains=2, max_treedepth=1)
     sample = Nuts.__call__
     monkeypatch.setattr(Nuts, "__call__", lambda self, *arguments: sample(short, *arguments))

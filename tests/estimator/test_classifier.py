@@ -16,7 +16,7 @@ from pymc_discpost.estimator import stacking
 from pymc_discpost.fitting.density import Density
 from pymc_discpost.fitting.nuts import Nuts
 
-pytestmark = pytest.mark.usefixtures("near_the_mode")
+pytestmark = pytest.mark.usefixtures("short_chains")
 
 
 def fitted(X, y, family="naive_bayes", **settings):

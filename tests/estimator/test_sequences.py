@@ -9,7 +9,7 @@ from scipy.stats import norm
 import pymc_discpost as dp
 from pymc_discpost.tables.sequences import read_sequences
 
-pytestmark = pytest.mark.usefixtures("near_the_mode")
+pytestmark = pytest.mark.usefixtures("short_chains")
 
 
 def sequences(lengths, rng):

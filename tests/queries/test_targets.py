@@ -85,6 +85,7 @@ def test_the_conditional_the_margin_and_draws(case):
         assert stats.kstest(np.interp(own, grid, cdf), "uniform").statistic < 0.05
 
 
+@pytest.mark.filterwarnings("ignore:These results are approximate")
 def test_monte_carlo_serves_a_target_too():
     plain, density = positive_with_binary_features()
     margin = logsumexp(density(np.arange(0.005, 20, 0.01)[:, None]), axis=0) + np.log(0.01)

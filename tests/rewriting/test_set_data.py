@@ -98,6 +98,7 @@ def test_infinite_bounds_and_a_gap_that_only_gaps_read():
     assert likelihood(rewritten, {"mu": [0, 1]}) == pytest.approx(conditional(joint, [0, 1, 1]))
 
 
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore:Passing `log_likelihood`")
 def test_unlabelled_rows_reach_arviz_as_gaps():
     rewritten = dp.discriminative(model(y=np.ma.masked_equal(Y, 2), containers=False), "c")
     options = {"tune": 10, "chains": 2, "max_treedepth": 2, "quiet": True, "random_seed": 0}

@@ -15,7 +15,7 @@ import pymc_discpost as dp
 from pymc_discpost import DiscriminativeClassifier
 from pymc_discpost.data import read_penguins
 
-pytestmark = pytest.mark.usefixtures("near_the_mode")
+pytestmark = pytest.mark.usefixtures("short_chains")
 RELEASED = Path(__file__).with_name("released")
 VERSION_1 = RELEASED / "version_1.nc"
 

@@ -20,6 +20,7 @@ def fit(weight):
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.3, 1.0])
+@pytest.mark.filterwarnings("ignore:Pareto k")
 def test_loo_matches_exact_refits(weight):
     result, exact = dp.loo(*fit(weight)), grid.exact_loo(weight)
     np.testing.assert_allclose(pointwise_elpd(result), exact, atol=0.04)
@@ -28,12 +29,14 @@ def test_loo_matches_exact_refits(weight):
     )
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")
 def test_loo_of_a_plain_generative_model():
     result = dp.loo(grid.model(), fit(1.0)[1], target="c")
     np.testing.assert_allclose(pointwise_elpd(result), grid.exact_loo(1.0), atol=0.04)
     assert "elpd_loo" in str(result)
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")
 def test_loo_of_a_coupled_fit():
     rng, scale = np.random.default_rng(0), 0.5
     coarse = np.flatnonzero((np.abs(grid.GRID * 4 % 1) < 1e-9).all(axis=1))
@@ -64,6 +67,7 @@ def regression():
     return model
 
 
+@pytest.mark.filterwarnings("ignore:Pareto k")
 def test_compare_scores_only_the_class():
     fits = {"discriminative": fit(0.0), "standard": (grid.model(), fit(1.0)[1])}
     fits["regression"] = (regression(), fit(0.0)[1])

@@ -72,6 +72,7 @@ def check(name, mode=PYTHON):
 
 
 @pytest.mark.parametrize("name", LATENTS)
+@pytest.mark.filterwarnings("ignore:No safe default transform")
 def test_against_quadrature(name):
     check(name)
 

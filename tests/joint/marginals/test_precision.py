@@ -1,5 +1,7 @@
 """Predictions for gappy Gaussians, by corrections to the precision, against SciPy."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -48,6 +50,7 @@ def test_any_pattern_of_gaps_gives_the_exact_margin(
         roots[..., 1, :], x[:, 1] = roots[..., 0, :] + 1e-7 * roots[..., 1, :], np.nan
     dims = ("chain", "draw", "a", "b", "d")
     draws = xr.Dataset({"mu": ((*dims[:2], "k", "b"), mu[None]), "root": (dims, roots[None])})
-    found = dp.predict_proba(model_with(covariances), draws, {"x": x}, keep_draws=True)
+    with warnings.catch_warnings(action="ignore", category=dp.DataWarning):  # Of so many gaps.
+        found = dp.predict_proba(model_with(covariances), draws, {"x": x}, keep_draws=True)
     expected = [[by_scipy(m, r, row) for row in x] for m, r in zip(mu, roots, strict=True)]
     np.testing.assert_allclose(found[0], expected, rtol=1e-7, atol=1e-12)
