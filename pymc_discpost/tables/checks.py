@@ -120,7 +120,10 @@ def check_new_rows(
         if not len(outside):
             continue
         expected = max(0.1, 4 / profile.seen)
-        if _mostly(len(outside), len(values), expected, _FALSE_ALARM):
+        # Copies of one row, as in a grid of what-ifs, are no more evidence than that row.
+        excess = max(known[0] - values[0], values[0] - known[-1])
+        is_one_near_value = values[0] == values[-1] and 2 * excess < known[-1] - known[0]
+        if not is_one_near_value and _mostly(len(outside), len(values), expected, _FALSE_ALARM):
             shifted[name] = (
                 f"lies outside its training range, {_span(known)}, in {len(outside)} of "
                 f"{len(values)} new rows, with values such as {outside[len(outside) // 2]:g}"

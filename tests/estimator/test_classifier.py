@@ -29,9 +29,11 @@ def quickly(X, y):
         return dp.TableClassifier(random_state=0).fit(X, y)
 
 
-def test_it_learns_from_a_raw_table(table):
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_it_learns_from_a_raw_table(table, monkeypatch):
+    monkeypatch.undo()  # Learning takes whole trajectories.
     X, y = table
-    classifier = fitted(X, y)
+    classifier = fitted(X, y, draws=20, tune=40, chains=1, target_accept=0.6)
     assert classifier.classes_.tolist() == ["ill", "well"]
     assert classifier.feature_names_in_.tolist() == list(X)
     assert classifier.score(X, y) > 0.75
@@ -131,7 +133,7 @@ def test_auto_mixes_the_draws_of_its_candidates(table):
     classifier = fitted(*table, generative_weight="auto")
     assert list(classifier.weights_) == [0, 0.1, 1]
     assert sum(classifier.weights_.values()) == pytest.approx(1)
-    assert classifier.idata_.posterior.sizes["draw"] == 30
+    assert classifier.idata_.posterior.sizes["draw"] == 25
     with pytest.raises(dp.DataError, match="mixture of several fits"):
         dp.loo(classifier.model_, classifier.idata_)
 

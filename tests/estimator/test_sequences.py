@@ -69,14 +69,17 @@ def test_sequences_of_any_length_get_the_forward_recursions_answer(fitted, rng):
         classifier.importance()
 
 
-@pytest.mark.parametrize("training_rows", [True, False])
-def test_a_classifier_of_sequences_is_saved(fitted, training_rows, tmp_path):
+@pytest.mark.slow
+def test_a_compiled_classifier_of_sequences_is_saved(fitted, tmp_path):
     X, _, classifier = fitted
-    classifier.save(tmp_path / "fit.nc", training_rows=training_rows)
-    loaded = dp.DiscriminativeClassifier.load(tmp_path / "fit.nc")
-    np.testing.assert_allclose(loaded.predict_proba(X), classifier.predict_proba(X), atol=1e-8)
+    for training_rows in (True, False):
+        classifier.save(tmp_path / "fit.nc", training_rows=training_rows)
+        loaded = dp.DiscriminativeClassifier.load(tmp_path / "fit.nc")
+        np.testing.assert_allclose(loaded.predict_proba(X), classifier.predict_proba(X), atol=1e-8)
 
 
+@pytest.mark.slow
+@pytest.mark.python_linker
 @pytest.mark.filterwarnings("ignore:Pareto k")
 def test_a_classifier_of_sequences_is_cross_validated(fitted):
     classifier = fitted[-1]

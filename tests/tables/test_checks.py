@@ -94,3 +94,12 @@ def test_many_columns_share_one_warning():
     with pytest.warns(DataWarning, match=r"\[3, 4,.* and 17 more") as caught:
         check_training({j: np.append(ages(), -999) for j in range(50)})
     assert len(caught) == 1
+
+
+def test_copies_of_one_value_just_outside_the_range_count_once():
+    profiles = profile_columns({"age": np.linspace(40, 90, 50)}, set())
+    with warnings.catch_warnings(action="error"):
+        check_new_rows({"age": np.full(30, 93.0)}, profiles)
+    for ages in (np.zeros(30), np.linspace(91, 95, 30)):
+        with pytest.warns(DataWarning, match="lies outside its training range"):
+            check_new_rows({"age": ages}, profiles)
