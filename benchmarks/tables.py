@@ -176,7 +176,7 @@ def summarise(results):
     print("Fits that warned of convergence:", results.query("method == @OURS")["warned"].sum())
     for test in ("given", "removed", "by class"):
         each = results.pivot_table(test, ["table", "size"], "method", sort=False)
-        wins = each[OURS] < each[PEERS].min(axis=1)
+        wins = each[OURS] < each.filter(PEERS).min(axis=1)
         print(f"\n{test}: below every peer in {wins.sum()} of {len(wins)}")
         print(each.round(3).to_string())
 

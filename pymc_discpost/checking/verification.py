@@ -89,6 +89,8 @@ class Verification:
             )
         return "\n".join(lines)
 
+    __repr__ = __str__
+
 
 def verify(
     model: pm.Model,

@@ -3,13 +3,22 @@
 Predictions run without PyTensor's rewrites, so the stable forms are built in from the start.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import disconnected_grad
+from pytensor.graph.basic import Apply, Variable
 from pytensor.tensor.math import Sum
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import is_filled_with, only_rearranges, scalar_op_name
+from pymc_discpost.graph.edit import (
+    is_filled_with,
+    only_rearranges,
+    reapply,
+    scalar_op_name,
+    unexpanded,
+)
 
 
 def safe_log(x: TensorVariable, at_zero: float = -np.inf) -> TensorVariable:
@@ -27,6 +36,35 @@ def logsumexp(
     top = disconnected_grad(pt.switch(pt.isinf(top), 0.0, top))
     total = top + safe_log(pt.sum(pt.exp(x - top), axis=axis, keepdims=True))
     return total if keepdims else total.squeeze(axis)
+
+
+def reapply_with_logs(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    """`reapply`, which also cancels a `safe_log` against an exponential that has just come in.
+
+    So the log of a LogNormal unknown is seen to be Normal.
+    """
+    output = node.outputs[0]
+    name = scalar_op_name(output)
+    result = None
+    if name == "Log" and _has_become_exponential(node.inputs[0], inputs[0]):
+        result = simplified_log(inputs[0])
+    elif name == "Switch" and scalar_op_name(inputs[0]) == scalar_op_name(node.inputs[0]) == "GT":
+        number, bound = inputs[0].owner.inputs
+        before = node.inputs[0].owner.inputs[0]
+        if is_filled_with(unexpanded(bound), 0) and _has_become_exponential(before, number):
+            result = inputs[1]
+    if result is not None and result.type.shape == output.type.shape:
+        return [result.astype(output.dtype)]
+    return reapply(node, inputs)
+
+
+def _has_become_exponential(old: Variable, new: Variable) -> bool:
+    def is_exponential(x: Variable) -> bool:
+        while x.owner and only_rearranges(x.owner.op):
+            x = x.owner.inputs[0]
+        return scalar_op_name(x) == "Exp"
+
+    return is_exponential(new) and not is_exponential(old)
 
 
 def simplified_log(x: TensorVariable, *, complement: bool = False) -> TensorVariable | None:

@@ -11,8 +11,9 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, reapply, rebuild
+from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, rebuild
 from pymc_discpost.graph.ops.gather import pick
+from pymc_discpost.graph.stability import reapply_with_logs
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.kernels import kernel_for
 from pymc_discpost.joint.kernels.emission import normal_emission
@@ -85,7 +86,7 @@ class RowDensity:
 
     def indexed(self, graph: TensorVariable) -> TensorVariable:
         """A one-row graph in terms of the unknowns."""
-        return rebuild([graph], self._memo, reapply)[0]
+        return rebuild([graph], self._memo, reapply_with_logs)[0]
 
     def without_target(
         self, terms: list[LogTerm], *, bounded: bool = False
@@ -95,7 +96,7 @@ class RowDensity:
         choice = self._within_bounds(site) if bounded else self.choice(site, None)
         value = {site.value: self.indexed(choice.value.astype(site.value.dtype))}
         others = [term for term in terms if term is not self._term_of_target]
-        graphs = rebuild([term.graph for term in others], value, reapply)
+        graphs = rebuild([term.graph for term in others], value, reapply_with_logs)
         prior = LogTerm(self.indexed(choice.log_weight), self._term_of_target.names)
         return [prior, *(LogTerm(x, t.names) for x, t in zip(graphs, others, strict=True))], choice
 

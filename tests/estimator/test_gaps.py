@@ -107,3 +107,11 @@ def test_naive_bayes_models_gaps_when_asked_and_otherwise_warns():
     chance = expit(stats.logistic.ppf(is_gap.mean()) + np.array([1.0, -2.0]))
     expected = softmax(np.log([0.7, 0.3]) + stats.bernoulli.logpmf(is_gap[:, None], chance), axis=1)
     np.testing.assert_allclose(dp.predict_proba(model, point), expected)
+
+
+def test_an_additive_fit_has_no_interactions_where_a_marked_column_is_hidden(rng):
+    y = np.arange(80) % 2
+    X = pd.DataFrame({"age": rng.normal(y), "test": rng.normal(2 * y)})
+    X["test"] = X["test"].where(rng.random(80) < 0.2 + 0.7 * y)
+    classifier = dp.TableClassifier(components=1, random_state=0).fit(X, y)
+    assert "(interactions)" not in classifier.contributions(X[:5], hide=["test"])

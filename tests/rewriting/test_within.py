@@ -91,7 +91,7 @@ def log_known(kind, lower=LOWER):
     ("kind", "mode"),
     [
         *((kind, PYTHON) for kind in TARGETS),
-        pytest.param("LogNormal", None, marks=pytest.mark.slow),
+        pytest.param("Weibull", None, marks=pytest.mark.slow),
     ],
 )
 def test_censored_times_and_survival_curves(kind, mode):
@@ -111,6 +111,11 @@ def test_the_gradient(kind):
     with pytensor.config.change_flags(mode=PYTHON, cxx=""):
         model = dp.discriminative(survival(kind), "t", within=(LOWER, UPPER))
         assert_gradient(model, {"b": 0.9}, 1e-3)
+
+
+def test_a_feature_that_is_linear_in_the_log_of_a_lognormal_time_needs_no_nodes():
+    model = dp.discriminative(survival("LogNormal"), "t", within=(LOWER, UPPER))
+    assert "closed form" in str(dp.explain(model))
 
 
 @pytest.mark.parametrize("has_closed_form", [True, False])

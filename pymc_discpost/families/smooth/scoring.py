@@ -130,9 +130,8 @@ class SmoothScorer(Scorer):
         self.width = self._intercepts.size
 
     def log_probabilities(self, cells: np.ndarray) -> np.ndarray:
-        gaps = np.isnan(cells)
         lost, unexpected = self._to_complete(cells)
-        terms = np.hstack([self._terms.basis.terms(cells), (gaps & ~lost)[:, self._gappy]])
+        terms = self._seen_terms(cells, lost)
         scores = self._scores(terms, slice(None))
         is_whole = ~lost.any(axis=1)
         logs = np.empty((self._classes, *scores.shape[1:]))
@@ -155,8 +154,13 @@ class SmoothScorer(Scorer):
         return lost, unexpected
 
     def without_inference(self, cells: np.ndarray) -> np.ndarray:
-        terms = np.hstack([self._terms.basis.terms(cells), np.isnan(cells[:, self._gappy])])
+        terms = self._seen_terms(cells, self._to_complete(cells)[0])
         return np.log(self._by_class(self._scores(terms, slice(None))))
+
+    def _seen_terms(self, cells: np.ndarray, lost: np.ndarray) -> np.ndarray:
+        """A `lost` cell is at its mean, and any other gap is marginalised."""
+        marginalised = np.isnan(cells) & ~lost
+        return np.hstack([self._terms.basis.terms(cells), marginalised[:, self._gappy]])
 
     def alone(self, cells: np.ndarray, columns: Sequence[int]) -> Iterator[np.ndarray]:
         basis = self._terms.basis
