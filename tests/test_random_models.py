@@ -16,10 +16,19 @@ def test_a_random_model_is_right(seed):
 
 @pytest.mark.slow
 @pytest.mark.python_linker
-@pytest.mark.parametrize("role", ["latent", "parent"])
-def test_a_mixture_of_vectors_has_all_its_mass(role):
+@pytest.mark.parametrize(
+    ("recipe", "oracle"),
+    [
+        (Recipe("MvNormal", "latent", "Mixture", child="Poisson"), oracles.mass),
+        (Recipe("MvNormal", "parent", "Mixture", child="Poisson"), oracles.mass),
+        (Recipe("Multinomial", "latent"), oracles.draws),
+        (Recipe("Bernoulli", "target", layout="nested", child="Bernoulli"), oracles.draws),
+    ],
+    ids=["latent mixture", "gappy mixture", "latent counts", "nested gaps"],
+)
+def test_rare_kinds_of_model(recipe, oracle):
     with warnings.catch_warnings(action="ignore"):
-        oracles.mass(Case(Recipe("MvNormal", role, "Mixture", child="Poisson")))
+        oracle(Case(recipe))
 
 
 @pytest.mark.filterwarnings("ignore::pymc_discpost.DataWarning")

@@ -71,4 +71,5 @@ def main(folder):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", pm.exceptions.ImputationWarning)
+    warnings.filterwarnings("ignore", "invalid value encountered in cast")  # PyMC's, of the gaps.
     main(Path(*sys.argv[1:]))

@@ -76,7 +76,7 @@ class RowSlicer:
 
     def trace(self, output: Variable) -> int | None:
         """The row axis of `output`, if it depends on a per-row random variable."""
-        self._varying |= {v: axis for v, axis in self.inputs.items() if v in self._random}
+        self._take_in_sources()
         for node in list(toposort([output], blockers=self._varying)):
             if check := as_check(node):
                 # A check reduces over all rows; `one_row` gives each row its own.
@@ -88,6 +88,10 @@ class RowSlicer:
                 with suppress(_OnlyACheck):
                     self._advance(node, self._varying)
         return self._varying.get(output)
+
+    def _take_in_sources(self) -> None:
+        """In long data, each graph that looks up the rows may bring new ones."""
+        self._varying |= {v: axis for v, axis in self.inputs.items() if v in self._random}
 
     def _advance(self, node: Apply, known: dict[Variable, int]) -> None:
         if isinstance(node.op, pt.math.All) and node.outputs[0].ndim == 0:
@@ -140,6 +144,7 @@ class RowSlicer:
 
     def one_row_of(self, variable: Variable) -> TensorVariable:
         """The one-row form of something built from traced tensors; itself if it has no rows."""
+        self._take_in_sources()
         known = self._aligned | self._varying
         for node in list(toposort([variable], blockers=known)):
             if any(operand in known for operand in node.inputs):

@@ -53,7 +53,7 @@ _bounds.register(
     pm.Categorical, lambda op, distribution, of: (0, distribution.parameters[-1].type.shape[-1] - 1)
 )
 _bounds.register(
-    pm.Binomial | pm.BetaBinomial,
+    pm.Binomial | pm.BetaBinomial | pm.Multinomial | pm.DirichletMultinomial,
     lambda op, distribution, of: (0, of.most(distribution.parameters[0])),
 )
 _bounds.register(

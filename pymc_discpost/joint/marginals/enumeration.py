@@ -13,7 +13,8 @@ def enumerate_values(site: Site, known: Known) -> Choice:
     """One state for each value; for a count without an upper bound, its excess over the lower."""
     lower, upper = bounds(site.distribution, known)
     first = constant(int(lower)) if np.isfinite(lower) else least_value(site.distribution)
-    if first is None or not (site.is_cellwise or site.distribution.values):
+    # A vector's cells each take every value, and its density rules out what they cannot share.
+    if first is None or not (site.is_cellwise or np.isfinite(upper - lower)):
         what = "is a latent" if site.observed is None else "has gaps that must be summed out"
         raise ModelError(
             f'"{site.name}" {what}, but the values of its {site.distribution.name} distribution '
