@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.target import Classes, Continuous, Count, Target
-from pymc_discpost.graph.edit import substitute
+from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
@@ -52,5 +52,10 @@ def _an_interval(target: Continuous, site: Site, inputs: Inputs, rule: Rule) -> 
 
 
 def _bounds_of(site: Site, inputs: Inputs) -> list[TensorVariable]:
+    """An end that is open in every row is a constant, which spares the graph its cases."""
     assert inputs.table.within is not None
-    return [inputs.per_row(x.reshape(-1, *site.value.type.shape)) for x in inputs.table.within.T]
+    ends = inputs.table.within.T.reshape(2, -1, *site.value.type.shape)
+    return [
+        constant(end[0]) if np.all(end == side) else inputs.per_row(end)
+        for end, side in zip(ends, (-np.inf, np.inf), strict=True)
+    ]

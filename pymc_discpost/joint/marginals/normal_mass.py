@@ -56,6 +56,8 @@ def log_normal_mass(
         side = inputs.per_row(np.isinf(end) * np.sign(end))
         return pt.switch(pt.eq(side, 0), ((finite - location) / scale - mean) / sd, side * _OPEN)
 
+    if np.isposinf(ends[1]).all():  # As under right-censoring, where one tail is all the work.
+        return _log_tail(score(ends[0])).sum()
     return _log_between(*map(score, ends)).sum()
 
 
