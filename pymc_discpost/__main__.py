@@ -15,7 +15,7 @@ from pymc_discpost.data import read_penguins
 def main(arguments: Sequence[str] | None = None) -> pd.DataFrame:
     """Print the comparison, and return it."""
     parser = argparse.ArgumentParser("python -m pymc_discpost", description=__doc__)
-    parser.add_argument("--draws", type=int, default=500, help="for each of two chains")
+    parser.add_argument("--draws", type=int, default=850, help="for each of two chains")
     parser.add_argument("--seed", type=int, default=0, help="for the split and the draws")
     options = parser.parse_args(arguments)
     warnings.simplefilter("ignore", ImputationWarning)  # The rewrite undoes the imputation.

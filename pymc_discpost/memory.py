@@ -3,20 +3,31 @@
 import os
 import sys
 from contextlib import suppress
+from math import inf
+from mmap import PAGESIZE
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def memory_limit() -> float:
-    """The bytes that this process may use; infinite where the system does not say."""
-    limits = [float("inf")]
+def _physical_limit() -> float:
+    """The bytes of the machine, or of its container; infinite where the system does not say."""
+    limits = [inf]
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
     for path in _CONTAINER_LIMITS:
         with suppress(ValueError, OSError):
             limits.append(int(Path(path).read_text()))
-    return min(limits + _process_limits())
+    return min(limits)
+
+
+def _in_use() -> tuple[int, int]:
+    """The bytes that this process holds, and those of data that it has reserved; 0 if unknown."""
+    try:
+        pages = Path("/proc/self/statm").read_text().split()
+    except OSError:
+        return 0, 0
+    return int(pages[1]) * PAGESIZE, int(pages[5]) * PAGESIZE
 
 
 def _process_limits() -> list[float]:
@@ -29,10 +40,19 @@ def _process_limits() -> list[float]:
     return [limit for limit in limits if limit != resource.RLIM_INFINITY]
 
 
-def require_memory(doubles: float, job: str, remedy: str, error: type[Exception]) -> None:
-    """Raise `error` unless this many numbers fit."""
-    if (needed := 8 * doubles) > (limit := memory_limit()):
-        raise error(
-            f"{job} needs about {needed / 1e9:,.1f} GB of memory, and this process may use "
-            f"{limit / 1e9:,.1f} GB. {remedy}"
-        )
+def require_memory(
+    doubles: float, job: str, remedy: str, error: type[Exception], *, reserved: float = 0
+) -> None:
+    """Raise `error` unless this many numbers fit.
+
+    Room that is `reserved` for more, and never written, counts only against the process's limits.
+    """
+    resident, taken = _in_use()
+    demands = [(8 * doubles, _physical_limit() - resident)]
+    demands += [(8 * (doubles + reserved), limit - taken) for limit in _process_limits()]
+    for needed, free in demands:
+        if needed > free:
+            raise error(
+                f"{job} needs about {needed / 1e9:,.1f} GB of memory, and this process may use "
+                f"{max(free, 0) / 1e9:,.1f} GB more. {remedy}"
+            )

@@ -1,6 +1,7 @@
 """The arguments of `fit`, checked as scikit-learn does and matched by index."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from pymc_discpost.errors import DataError
 from pymc_discpost.estimator.adapters import FamilyFunction, adapter_for
 from pymc_discpost.estimator.design import Design
-from pymc_discpost.estimator.training import Training
+from pymc_discpost.estimator.training import Training, already_checked
 from pymc_discpost.saving.classifiers import LeftOut
 from pymc_discpost.tables import Labels, RawTable, encode_labels
 from pymc_discpost.tables.cells import distinct_values
@@ -54,8 +55,10 @@ def read_training(
     classes, codes[kept] = encode_labels(given[kept])
     if isinstance(table, pd.DataFrame):  # A file's blank lines have neither a label nor a feature.
         kept &= ~(np.isnan(codes) & _is_blank(table))
-    if not keep_unlabelled:
-        kept &= ~np.isnan(codes)
+    unlabelled = None
+    if not keep_unlabelled and (is_unlabelled := kept & np.isnan(codes)).any():
+        unlabelled = table[is_unlabelled]
+        kept &= ~is_unlabelled
     left_out = None
     if not kept.all():
         left_out = LeftOut(
@@ -68,8 +71,7 @@ def read_training(
 
     design = Design.learn(family, options, table, kinds)
     training = Training(design, design.cells(table), classes, codes, rows=names, left_out=left_out)
-    columns = design.by_column(training.cells)
-    check_training(columns, codes, categories=design.categories, classes=classes)
+    _screen(training, unlabelled)
     check_lone_classes(codes, classes)
     factors = _class_weights(class_weight, training.labels, weights)
     are_copies = (
@@ -78,6 +80,19 @@ def read_training(
     if are_copies:
         return replace(training.weighted(factors), copies=weights.astype(int))
     return training.weighted(weights * factors)
+
+
+def _screen(training: Training, unlabelled: RawTable | None) -> None:
+    """Rows that were left out for want of a label are looked at too: one may be of totals."""
+    design = training.design
+    cells = training.cells
+    codes = training.codes
+    if unlabelled is not None:
+        with already_checked(), suppress(DataError):  # The fit does not depend on them.
+            cells = np.vstack([cells, design.cells(unlabelled)])
+            codes = np.append(codes, np.full(len(cells) - len(codes), np.nan))
+    columns = design.by_column(cells)
+    check_training(columns, codes, categories=design.categories, classes=training.classes)
 
 
 def _is_blank(table: pd.DataFrame) -> np.ndarray:

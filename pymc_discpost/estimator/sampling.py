@@ -9,6 +9,7 @@ import xarray as xr
 from pymc_discpost.compat.traces import make_trace, trace_group
 from pymc_discpost.errors import DataError
 from pymc_discpost.families.smooth.density import SmoothDensity
+from pymc_discpost.fitting.chains import available_cores
 from pymc_discpost.fitting.nuts import Nuts, divergences
 from pymc_discpost.fitting.protocol import LogDensity
 from pymc_discpost.memory import require_memory
@@ -21,6 +22,8 @@ _SHORT_TRAJECTORIES: dict = {"target_accept": 0.87, "max_treedepth": 5}
 _STUCK_BELOW = 0.55
 _TARGET_WHEN_STUCK = 0.97
 _SAMPLER_BUFFERS = 200
+# For each running chain, nutpie reserves room for statistics that it is never asked to store.
+_RESERVED_TRACES = 11
 
 
 def sample_without_divergences(
@@ -45,11 +48,13 @@ def sample_without_divergences(
 def sample_quickly(density: SmoothDensity, nuts: Nuts, rng: np.random.Generator) -> Trace:
     """Sample by short trajectories, and run any chain that got stuck again with smaller steps."""
     # The draws are held about three times over, and the sampler has buffers of its own.
+    at_once = min(nuts.chains, nuts.cores or available_cores())
     require_memory(
         (4.0 * nuts.chains * nuts.draws + _SAMPLER_BUFFERS) * density.start.size,
         f"Keeping the draws of {density.start.size:,} parameters",
         "Use fewer draws, columns, levels, classes or components.",
         DataError,
+        reserved=_RESERVED_TRACES * at_once * (nuts.tune + nuts.draws) * density.start.size,
     )
     nuts = replace(nuts, **_SHORT_TRAJECTORIES)
     idata = nuts(density, rng)

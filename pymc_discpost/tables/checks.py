@@ -17,6 +17,7 @@ from pymc_discpost.errors import DataWarning, warn
 Key = TypeVar("Key", bound=Hashable)
 
 # Fewer values say too little about what is usual.
+_FEWEST_FOR_TELLTALE = 8
 _FEWEST_VALUES = 12
 # The chance, in one call, that a rule based on a test fires on sound data.
 _FALSE_ALARM = 1e-4
@@ -89,7 +90,10 @@ def check_training(
     if codes is not None and (labelled := ~np.isnan(codes)).any():
         known = codes[labelled].astype(np.intp)
         _check_classes(np.bincount(known), classes)
-        _check_gaps({n: gaps[labelled] for n, gaps in _unmarked(columns).items()}, known, classes)
+        unmarked = _unmarked(columns)
+        _check_gaps({name: gaps[labelled] for name, gaps in unmarked.items()}, known, classes)
+        marked = {n: np.isnan(x[labelled]) for n, x in columns.items() if n not in unmarked}
+        _check_telltale_gaps(marked, known, classes)
 
 
 def check_new_rows(
@@ -280,6 +284,22 @@ def _unmarked(columns: Mapping[Key, np.ndarray]) -> dict[Key, np.ndarray]:
     marks = {(cells == level).tobytes() for cells in flags for level in (0, 1)}
     gaps = {name: np.isnan(cells) for name, cells in columns.items()}
     return {name: is_gap for name, is_gap in gaps.items() if is_gap.tobytes() not in marks}
+
+
+def _check_telltale_gaps(
+    gaps: Mapping[Key, np.ndarray], codes: np.ndarray, classes: Sequence | np.ndarray | None
+) -> None:
+    """Modelled gaps need no warning, unless they all but repeat the label."""
+    findings = {}
+    for k in np.flatnonzero(np.bincount(codes) >= _FEWEST_FOR_TELLTALE):
+        is_member = codes == k
+        for name, is_gap in gaps.items():
+            if is_gap[is_member].all() and np.sum(is_gap & ~is_member) < 0.05 * np.sum(~is_member):
+                label = k if classes is None else classes[k]
+                findings[name] = (
+                    f"is missing in every row of class {label}, and in hardly any other"
+                )
+    _warn(findings, "Its gaps will decide that class. If the class caused them, drop the column.")
 
 
 def _check_gaps(

@@ -115,3 +115,14 @@ def test_an_additive_fit_has_no_interactions_where_a_marked_column_is_hidden(rng
     X["test"] = X["test"].where(rng.random(80) < 0.2 + 0.7 * y)
     classifier = dp.TableClassifier(components=1, random_state=0).fit(X, y)
     assert "(interactions)" not in classifier.contributions(X[:5], hide=["test"])
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_gaps_that_repeat_the_label_and_an_unlabelled_total_are_named(table):
+    X, y = table
+    classifier = dp.TableClassifier(draws=5, tune=5, chains=1, random_state=0)
+    with pytest.warns(dp.DataWarning, match="'weight' is missing in every row of class ill"):
+        classifier.fit(X.assign(weight=X["weight"].mask(y == "ill")), y)
+    with_total = X[["weight"]].reindex(range(41), fill_value=X["weight"].sum())
+    with pytest.warns(dp.DataWarning, match="'weight' holds"):
+        classifier.fit(with_total, [*y, None])
