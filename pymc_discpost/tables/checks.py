@@ -291,7 +291,7 @@ def _check_telltale_gaps(
 ) -> None:
     """Modelled gaps need no warning, unless they all but repeat the label."""
     findings = {}
-    for k in np.flatnonzero(np.bincount(codes) >= _FEWEST_FOR_TELLTALE):
+    for k in np.flatnonzero(np.bincount(codes) >= _FEWEST_FOR_TELLTALE).tolist():
         is_member = codes == k
         for name, is_gap in gaps.items():
             if is_gap[is_member].all() and np.sum(is_gap & ~is_member) < 0.05 * np.sum(~is_member):

@@ -52,7 +52,7 @@ class ScoredRows:
         if not self._has_labels_of(other):
             return "the labels differ"
         if self.labels.hasnans and not np.array_equal(
-            *map(np.asarray, (self.within, other.within))
+            np.asarray(self.within), np.asarray(other.within)
         ):
             return "the bounds differ"
         pairs = [(mine, other.digests[n]) for n, mine in self.digests.items() if n in other.digests]

@@ -141,6 +141,6 @@ def test_a_model_that_was_rewritten_already():
 
 
 def test_a_gradient_too_large_for_memory(monkeypatch):
-    monkeypatch.setattr("pymc_discpost.memory.memory_limit", lambda: 1000)
+    monkeypatch.setattr("pymc_discpost.memory._physical_limit", lambda: 1000)
     with pytest.raises(dp.ModelError, match=r"GB of memory.*Minibatch"):
         dp.discriminative(model_with(PLAIN), "c")

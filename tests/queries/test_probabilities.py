@@ -156,6 +156,6 @@ def test_the_wrong_trace_or_model_is_refused(monkeypatch):
     with pytest.raises(dp.ModelError, match="Pass target="):
         dp.predict_proba(CASES["index"]().model, GAUSS)
     model = rewritten("index")
-    monkeypatch.setattr("pymc_discpost.memory.memory_limit", lambda: 10)
+    monkeypatch.setattr("pymc_discpost.memory._physical_limit", lambda: 10)
     with pytest.raises(dp.DataError, match="GB of memory"):
         dp.predict_proba(model, GAUSS)
