@@ -169,3 +169,9 @@ def test_a_file_of_0_2_0_without_rows_predicts_the_same(name, tmp_path):
     again = kind.load(tmp_path / "again.nc")
     np.testing.assert_allclose(again.predict_proba(rows_with_gaps()), expected, atol=1e-6)
     assert not hasattr(again, "model_")
+
+
+def test_a_file_of_0_3_0_predicts_the_same():
+    expected = json.loads((RELEASED / "0.3.0/expected.json").read_text())
+    classifier = dp.TableClassifier.load(RELEASED / "0.3.0/table.nc")
+    np.testing.assert_allclose(classifier.predict_proba(rows_with_gaps()), expected, atol=1e-5)

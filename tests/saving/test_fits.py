@@ -194,3 +194,10 @@ def test_the_example_of_a_continuous_target_holds_its_values(path):
     served, draws = dp.load(path, line([0.0, 0.0], [0.0, 0.0]), example=example)
     found = dp.log_predictive(served, draws, {"x": [1.0]}, [0.4])
     np.testing.assert_allclose(found, -np.log(2 * np.pi / 5) / 2, atol=1e-6)
+
+
+def test_a_file_of_0_3_0_opens_with_its_rows_or_its_example():
+    saved = Path(__file__).parent / "released/0.3.0/fit.nc"
+    expected = dp.predict_proba(build(), fit(build()), EXAMPLE, target="c")
+    for loaded in (dp.load(saved, build()), dp.load(saved, build(**OTHER_ROWS), example=EXAMPLE)):
+        np.testing.assert_allclose(dp.predict_proba(*loaded, EXAMPLE), expected)
