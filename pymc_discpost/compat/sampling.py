@@ -57,8 +57,9 @@ def rewrite_pregrad(graph: Variable) -> Variable:
     if not _PYMC_5:
         return stable
     # PyTensor 2 leaves log1p(-1 * sigmoid(x)) until after the gradient is taken.
-    late = in2out(math_rewrites.local_mul_specialize, math_rewrites.log1p_neg_sigmoid)
-    return rewrite_graph(stable, include=(), custom_rewrite=late)
+    for late in (math_rewrites.local_mul_specialize, math_rewrites.log1p_neg_sigmoid):
+        stable = rewrite_graph(stable, include=(), custom_rewrite=in2out(late))
+    return stable
 
 
 def initial_values(model: pm.Model, initvals: Point) -> list[Variable]:

@@ -83,7 +83,7 @@ class Classifier(Protocol):
 
 def subject_of(model: pm.Model | Classifier, idata: Fit | None, target: str | None) -> Subject:
     """Read the first arguments of `loo` or `kfold`."""
-    if isinstance(model, pm.Model):
+    if hasattr(model, "observed_RVs"):  # A frozen model is no pm.Model.
         return ModelSubject(rewrite_of(model, target), idata)
     if not isinstance(model, Classifier):
         raise ModelError(
