@@ -2,12 +2,14 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 from scipy import stats
 from support.chains import LABELS
-from support.checks import assert_matches, repeated, with_gaps
+from support.checks import PYTHON, assert_matches, repeated, with_gaps
 
 import pymc_discpost as dp
+from pymc_discpost.fitting.density import Density
 
 STEPS = 50
 POINT = {"step": np.array([0.3, 0.5])}
@@ -111,7 +113,26 @@ def test_a_long_cumulative_sum_is_refused_with_the_remedy():
 
 @pytest.mark.slow
 @pytest.mark.every_version
-@pytest.mark.parametrize("mode", ["FAST_RUN", "JAX"])
-def test_compiled(mode):
+def test_compiled():
     model, expected = state_space(series(), 2)
-    assert_matches(model, POINT, log_joint(series(), expected), LABELS, mode=mode)
+    assert_matches(model, POINT, log_joint(series(), expected), LABELS, mode="FAST_RUN")
+
+
+@pytest.mark.slow
+@pytest.mark.every_version
+def test_on_jax_as_the_samplers_compile_it(rng):
+    """Both fix the number of rows first. A bare `mode="JAX"` would trace it, and then refuse."""
+    from pymc.sampling.jax import get_jaxified_logp
+
+    model = dp.discriminative(state_space(series(), 2)[0], "c", generative_weight=0.5)
+    with pytensor.config.change_flags(mode=PYTHON, cxx=""):
+        reference = Density(model)
+        point = model.initial_point()
+        expected = model.compile_logp()(point)
+    position = reference.jittered_start(rng)
+    for found, wanted in zip(
+        Density(model, backend="jax")(position), reference(position), strict=True
+    ):
+        np.testing.assert_allclose(found, wanted, rtol=1e-8, atol=1e-8)
+    for_numpyro = get_jaxified_logp(model)([point[x.name] for x in model.value_vars])
+    assert for_numpyro == pytest.approx(expected)
