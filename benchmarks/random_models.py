@@ -1,10 +1,11 @@
 """Random models under oracles that know no model. It prints each fault, and then the rates.
 
-python benchmarks/random_models.py FIRST_SEED COUNT [--further ORACLES] [--seconds SECONDS]
+python benchmarks/random_models.py FIRST_SEED COUNT [--further ORACLES] [--limit SECONDS]
 """
 
 import argparse
 import gc
+import signal
 import sys
 import time
 from collections import Counter
@@ -16,8 +17,12 @@ import pytensor
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.checks import PYTHON
-from support.oracles import judge
+from support.oracles import OutOfTime, judge
 from support.random_models import random_recipe
+
+
+def _give_up(*_):
+    raise OutOfTime
 
 
 def main():
@@ -26,9 +31,11 @@ def main():
     parser.add_argument("count", type=int, help="the number of models")
     parser.add_argument("--further", type=int, default=1, help="oracles besides the simulation")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="stop after this long")
+    parser.add_argument("--limit", type=float, default=0, help="seconds of CPU for each model")
     parser.add_argument("--verbose", action="store_true", help="print the right models too")
     arguments = parser.parse_args()
 
+    signal.signal(signal.SIGPROF, _give_up)
     verdicts = Counter()
     oracles = Counter()
     start = time.monotonic()
@@ -37,7 +44,9 @@ def main():
             break
         before = time.process_time()
         recipe = random_recipe(seed)
+        signal.setitimer(signal.ITIMER_PROF, arguments.limit)
         verdict, used, reason = judge(recipe, arguments.further)
+        signal.setitimer(signal.ITIMER_PROF, 0)
         verdicts[verdict] += 1
         oracles.update(used)
         if verdict != "right" or arguments.verbose:

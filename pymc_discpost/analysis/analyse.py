@@ -14,7 +14,7 @@ from pymc_discpost.analysis.leaks import refuse_leaks
 from pymc_discpost.analysis.lengths import with_lengths
 from pymc_discpost.analysis.probe import observed_value
 from pymc_discpost.analysis.row_model import one_row_model
-from pymc_discpost.analysis.target import Classes, Continuous, Count, Target
+from pymc_discpost.analysis.target import MOST_CLASSES, Classes, Continuous, Count, Target
 from pymc_discpost.analysis.variables import ModelParts, take_apart
 from pymc_discpost.compat.graphs import AnyModel
 from pymc_discpost.errors import DataError, ModelError
@@ -111,8 +111,12 @@ def analyse(
 
 def _read_target(model: pm.Model, row: RowModel, table: Table) -> Target:
     site = row.target
-    if (classes := finite_support(site.distribution, table.evaluate)) is None:
-        return Count(site.name) if site.is_discrete else Continuous(site.name)
+    if not site.is_discrete:
+        return Continuous(site.name)
+    classes = finite_support(site.distribution, table.evaluate)
+    is_ordered = not isinstance(site.distribution.op, pm.Categorical)
+    if classes is None or (is_ordered and len(classes) > MOST_CLASSES):
+        return Count(site.name)
     return replace(Classes(site.name, classes), class_names=class_names(model, row, classes))
 
 

@@ -224,7 +224,7 @@ class Quantity(Target):
 
 
 class Count(Quantity):
-    """A whole number with no upper bound."""
+    """A whole number with no upper bound, or with more values than there can be classes."""
 
     def read_bounds(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         return super().read_bounds(np.ceil(lower), np.floor(upper))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache, singledispatch
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
@@ -11,13 +12,12 @@ from pytensor.graph.replace import vectorize_graph
 from pytensor.tensor.basic import Alloc, Join
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
-from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import working_axis
 from pymc_discpost.graph.edit import (
-    broadcast_shape,
     constant,
+    elementwise_on,
     lengths,
     reapply,
     rebuild,
@@ -43,7 +43,7 @@ def batch_all(
     length = next((new.type.shape[0] for new in replacements.values()), 1)
 
     def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-        if all(_rank(new) == _rank(old) for new, old in zip(inputs, node.inputs, strict=True)):
+        if list(map(_rank, inputs)) == list(map(_rank, node.inputs)):
             return reapply(node, inputs)
         return [
             with_shape(new, (length if new.type.shape[0] != 1 else 1, *old.type.shape))
@@ -90,7 +90,7 @@ def batch_last(
 
 
 def _rank(variable: Variable) -> int:
-    return variable.type.ndim if isinstance(variable.type, TensorType) else 0
+    return getattr(variable.type, "ndim", 0)
 
 
 @singledispatch
@@ -109,14 +109,9 @@ def _view(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
 
 @batch_node.register(Elemwise)
 def _elementwise(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    """The types are known, and inferring them anew would take most of a query's time."""
     rank = node.outputs[0].type.ndim
-    pairs = zip(inputs, node.inputs, strict=True)
-    if any(new.type.dtype != old.type.dtype for new, old in pairs):
-        return op.make_node(*inputs).outputs
     inputs = [x if x.type.ndim > rank else _with_leading_axis(x) for x in inputs]
-    shape = broadcast_shape([x.type.shape for x in inputs])
-    return Apply(op, inputs, [_variable(x.type.dtype, shape) for x in node.outputs]).outputs
+    return elementwise_on(node, inputs) or op.make_node(*inputs).outputs
 
 
 @batch_node.register(DimShuffle)
@@ -126,11 +121,21 @@ def _transpose(op: DimShuffle, node: Apply, inputs: list[Variable]) -> Sequence[
 
 def _with_leading_axis(tensor: TensorVariable) -> TensorVariable:
     if isinstance(tensor, Constant):
-        return constant(tensor.data[None])
+        data = tensor.data[None]
+        return _number(data.tobytes(), data.dtype, data.shape) if data.size == 1 else constant(data)
     return _shuffled(tensor, ("x", *range(tensor.type.ndim)))
 
 
+@lru_cache(maxsize=1024)
+def _number(value: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> TensorVariable:
+    return constant(np.frombuffer(value, dtype).reshape(shape).copy())
+
+
 def _shuffled(tensor: TensorVariable, order: tuple[int | str, ...]) -> TensorVariable:
+    """Two transposes are made one, or they would be most of a graph that has gained many axes."""
+    if tensor.owner and isinstance(first := tensor.owner.op, DimShuffle):
+        order = tuple(axis if axis == "x" else first.new_order[axis] for axis in order)
+        [tensor] = tensor.owner.inputs
     shape = tuple(1 if axis == "x" else tensor.type.shape[int(axis)] for axis in order)
     op = _dimshuffle(tensor.type.ndim, order)
     return Apply(op, [tensor], [_variable(tensor.type.dtype, shape)]).outputs[0]

@@ -10,7 +10,7 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.basic import Alloc
-from pytensor.tensor.elemwise import DimShuffle
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import Subtensor
 from pytensor.tensor.type import TensorType
@@ -39,6 +39,9 @@ def reapply(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
 
 def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The node's op on these inputs, always as a new node."""
+    if isinstance(node.op, Elemwise) and (outputs := elementwise_on(node, inputs)):
+        outputs[0].tag.__update__(node.outputs[0].tag)
+        return outputs
     if isinstance(node.op, Alloc):  # Making one searches the whole graph for constant lengths.
         value, *sizes = inputs
         before, *old_sizes = node.inputs
@@ -51,9 +54,38 @@ def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     return node.clone_with_new_inputs(inputs, strict=False).outputs
 
 
+def elementwise_on(node: Apply, inputs: list[Variable]) -> list[Variable] | None:
+    """The outputs of an elementwise node on other inputs, unless their dtypes or ranks differ.
+
+    The types are known, and inferring them anew would take most of a query's time.
+    """
+    rank = inputs[0].type.ndim
+    for new, old in zip(inputs, node.inputs, strict=True):
+        if new.type.dtype != old.type.dtype or new.type.ndim != rank:
+            return None
+    shape = broadcast_shape([x.type.shape for x in inputs])
+    outputs = [tensor_type(x.type.dtype, shape).make_variable() for x in node.outputs]
+    return Apply(node.op, inputs, outputs).outputs
+
+
 def substitute(output: Variable, replacements: Mapping[Variable, Variable]) -> Variable:
     """The graph with some variables replaced."""
     return rebuild([output], dict(replacements), reapply)[0]
+
+
+def merged(output: Variable) -> Variable:
+    """The graph in which equal computations are one. PyMC's logps repeat much of themselves."""
+    known: dict[tuple, Sequence[Variable]] = {}
+
+    def identity(x: Variable) -> object:
+        is_number = isinstance(x, TensorConstant) and x.data.size == 1
+        return (x.dtype, x.ndim, x.data.tobytes()) if is_number else x
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        key = (node.op, *map(identity, inputs))
+        return known.get(key) or known.setdefault(key, reapply(node, inputs))
+
+    return rebuild([output], {}, rule)[0]
 
 
 def used(outputs: Iterable[Variable], candidates: Collection[Variable]) -> set[Variable]:
@@ -134,6 +166,11 @@ def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVar
 
 def broadcast_shape(shapes: Iterable[Sequence[int | None]]) -> tuple[int | None, ...]:
     """The static shape to which some of equal rank broadcast."""
+    return _broadcast_shape(*map(tuple, shapes))
+
+
+@lru_cache(maxsize=4096)
+def _broadcast_shape(*shapes: tuple[int | None, ...]) -> tuple[int | None, ...]:
     return tuple(
         max(set(sizes) - {1}, key=lambda n: n is not None, default=1)
         for sizes in zip(*shapes, strict=True)

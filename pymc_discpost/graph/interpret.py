@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from functools import cache, reduce, singledispatch
-from importlib import import_module
+from functools import reduce, singledispatch
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,24 +13,15 @@ from pytensor.graph.basic import Apply, Constant, Variable
 from pytensor.graph.op import Op
 from pytensor.graph.traversal import toposort
 from pytensor.link.vm import VMLinker
-from pytensor.scalar import ScalarOp
+from pytensor.tensor.basic import Alloc
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Max, Sum
+
+from pymc_discpost.graph.elementwise import apply_elementwise
 
 # What a variable holds: nearly always an array, but also a sparse matrix, a slice or a generator.
 Value: TypeAlias = Any
-
-# PyTensor's own Python fallback calls these once for each element, or once for each matrix.
-_ELEMENTWISE: dict[str, Callable] = {
-    "Add": lambda *terms: reduce(np.add, terms),
-    "Mul": lambda *terms: reduce(np.multiply, terms),
-    "Cast": lambda x: x,
-    "Identity": lambda x: x,
-    "Clip": np.clip,
-    "Second": lambda like, x: np.broadcast_arrays(like, x)[1],
-    "Softplus": lambda x: np.logaddexp(0.0, x),
-}
 
 
 def _solve_triangular(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -41,6 +31,7 @@ def _solve_triangular(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return inverse @ b if op.b_ndim == 2 else (inverse @ b[..., None])[..., 0]
 
 
+# PyTensor's own Python fallback calls these once for each matrix.
 _STACKED: dict[str, Callable] = {
     "Dot": lambda op, a, b: a @ b,
     "Cholesky": lambda op, a: np.linalg.cholesky(a if op.lower else a.mT, upper=not op.lower),
@@ -136,15 +127,19 @@ def _inner_graph(op: OpFromGraph, node: Apply, inputs: list) -> list:
 
 @run_node.register(Elemwise)
 def _elementwise(op: Elemwise, node: Apply, inputs: list) -> list:
-    name, _, n_outputs = getattr(op.scalar_op, "nfunc_spec", None) or ("", 0, 0)
-    kind: type = type(op.scalar_op)
-    function = _numpy_function(kind, name if n_outputs == 1 else None)
-    dtype = node.outputs[0].type.dtype
-    if function is None:
-        return run_node.dispatch(object)(op, node, inputs)
-    if dtype.startswith("float") and function is not np.where:
-        inputs = [np.asarray(x, dtype) for x in inputs]
-    return [np.asarray(function(*inputs), dtype)]
+    return apply_elementwise(op.scalar_op, inputs, [x.type.dtype for x in node.outputs])
+
+
+@run_node.register(DimShuffle)
+def _transposed(op: DimShuffle, node: Apply, inputs: list) -> list:
+    array = np.asarray(inputs[0])
+    shape = [1 if axis == "x" else array.shape[axis] for axis in op.new_order]
+    return [array.transpose([*op.shuffle, *op.drop]).reshape(shape)]
+
+
+@run_node.register(Alloc)
+def _repeated(op: Alloc, node: Apply, inputs: list) -> list:
+    return [np.broadcast_to(inputs[0], [int(n) for n in inputs[1:]])]
 
 
 @run_node.register(Sum | Max)
@@ -182,13 +177,3 @@ def _on_python(scan: Op) -> Op:
     scan = copy(scan.clone())
     scan.mode = Mode(linker=VMLinker(use_cloop=False, c_thunks=False), optimizer=None)
     return scan
-
-
-@cache
-def _numpy_function(scalar_op: type[ScalarOp], name: str | None) -> Callable | None:
-    if function := _ELEMENTWISE.get(scalar_op.__name__):
-        return function
-    if name is None:
-        return None
-    module, _, attribute = name.rpartition(".")
-    return getattr(import_module(module or "numpy"), attribute, None)

@@ -3,9 +3,12 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+import pytensor.tensor as pt
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
+from pymc_discpost.graph.batch import batch_all
+from pymc_discpost.graph.edit import broadcast_to
 from pymc_discpost.joint.marginals import elimination
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.matrix import with_target
@@ -21,10 +24,12 @@ def build_sampler(
     integration: Integration,
     wanted: Callable[[RowModel], Sequence[TensorVariable]],
     live: Collection[Site] = (),
+    copies: int | None = None,
 ) -> list[Part]:
     """Parts whose outputs are the log density of what is seen, then the `wanted` graphs at a draw.
 
-    Labels count where the table has them.
+    Labels count where the table has them. With `copies`, the outputs have an axis for that many
+    draws. Those share their nodes, so they cost little more than one but are not independent.
     """
 
     def build(builder: Builder) -> list[TensorVariable]:
@@ -33,7 +38,18 @@ def build_sampler(
         )
         reduction = builder.reduce(density.terms, density.unknowns, drawn=True)
         graphs = [density.indexed(graph) for graph in wanted(builder.analysis.row)]
-        return [elimination.total(reduction.factors), *reduction.drawn(graphs, builder.noise)]
+        total = elimination.total(reduction.factors)
+        if copies is None:
+            return [total, *reduction.drawn(graphs, builder.noise)]
+        stacks = {}
+
+        def noise(shape: tuple[int, ...]) -> TensorVariable:
+            one = pt.tensor(dtype="float64", shape=shape)
+            stacks[one] = builder.noise((copies, *shape))
+            return one
+
+        drawn = batch_all([total, *reduction.drawn(graphs, noise)], stacks)
+        return [broadcast_to(x, (copies, *x.type.shape[1:])) for x in drawn]
 
     # Fixed nodes would be all that a draw could be.
     following = Integration(following="all", refinement=min(integration.refinement, 2))

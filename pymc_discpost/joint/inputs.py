@@ -1,6 +1,7 @@
 """The arrays behind the placeholders of a one-row graph."""
 
 from collections.abc import Collection
+from copy import copy
 
 import numpy as np
 import pytensor.tensor as pt
@@ -34,6 +35,13 @@ class Inputs:
         self.whole: dict[Variable, np.ndarray] = {}
         self.masks: dict[Site, TensorVariable] = {}
         self.centres: dict[Site, TensorVariable] = {}
+
+    def take(self, rows: np.ndarray) -> "Inputs":
+        """The same placeholders, for some of the rows."""
+        taken = copy(self)
+        taken.table = self.table.take(rows)
+        taken.rows = {placeholder: array[rows] for placeholder, array in self.rows.items()}
+        return taken
 
     def gaps(self, site: Site) -> np.ndarray | None:
         """Where the site's data is missing, if anywhere."""

@@ -150,7 +150,7 @@ def accurate_joint(
     if not joint.orders:
         return integration, joint
     gauge = Gauge(analysis, sample, draws, weight)
-    gauge.joints |= {integration: joint} if len(rows) == len(table) else {}
+    gauge.joints[integration] = joint.take(rows)
     reports = {}
     for rule in _ladder(integration, gauge):
         try:

@@ -56,6 +56,11 @@ class Joint:
     def is_monte_carlo(self) -> bool:
         return any(part.built.is_monte_carlo for part in self.parts)
 
+    def take(self, rows: np.ndarray) -> "Joint":
+        """The same graphs, for some sorted rows."""
+        parts = [part.take(rows) for part in self.parts if np.isin(part.group.rows, rows).any()]
+        return Joint(self.analysis, self.table.take(rows), parts)
+
     def inputs(self, *, margin: bool) -> set[Variable]:
         """The placeholders that the conditional reads, and with `margin` those of p(x) too."""
         return set(free_inputs(x for part in self.parts for x in part.outputs[: 1 + margin]))
@@ -68,12 +73,21 @@ def build_joint(
     *,
     live: Collection[Site] = (),
     reusable: bool = False,
+    differentiated: bool = False,
 ) -> Joint:
-    """Build L for a table, and for its gaps; see `Inputs` for `live` and `reusable`."""
+    """Build L for a table, and for its gaps; the options are those of `build_parts`."""
     analysis = analysis.for_table(table)
     filled = with_target(analysis, table)
     totals = partial(_totals, analysis.target)
-    parts = build_parts(analysis, filled, integration, totals, live=live, reusable=reusable)
+    parts = build_parts(
+        analysis,
+        filled,
+        integration,
+        totals,
+        live=live,
+        reusable=reusable,
+        differentiated=differentiated,
+    )
     return Joint(analysis, table, [_as_two(analysis.target, part) for part in parts])
 
 

@@ -1,7 +1,7 @@
 """Build any one-row graphs for a table, and give them the axis of its rows."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytensor.tensor as pt
@@ -88,6 +88,19 @@ class Part:
     def inputs(self) -> Inputs:
         return self.built.inputs
 
+    def take(self, rows: np.ndarray) -> "Part":
+        """The same graphs, for those of its rows that are among some sorted `rows` of the table."""
+        within = np.flatnonzero(np.isin(self.group.rows, rows))
+        inputs = self.inputs.take(within)
+        positions = {key: places[within] for key, places in self.group.positions.items()}
+        group = Padded(
+            np.searchsorted(rows, self.group.rows[within]),
+            self.group.analysis,
+            inputs.table,
+            positions,
+        )
+        return replace(self, group=group, built=replace(self.built, inputs=inputs))
+
 
 def build_parts(
     analysis: Analysis,
@@ -97,11 +110,15 @@ def build_parts(
     *,
     live: Collection[Site] = (),
     reusable: bool = False,
+    differentiated: bool = False,
 ) -> list[Part]:
-    """Call `build` for each group of rows; see `Inputs` for `live` and `reusable`."""
+    """Call `build` for each group of rows; see `Inputs` for `live` and `reusable`.
+
+    Graphs that are not to be `differentiated` are quicker, and their gradient may be NaN.
+    """
 
     def part(group: Padded, cap: int | None) -> Part:
-        quadrature = Quadrature(integration, cap)
+        quadrature = Quadrature(integration, cap, differentiated)
         rule = MonteCarlo() if integration.method == "monte_carlo" else quadrature
         builder = Builder(
             group.analysis, Inputs(group.table, live, reusable=reusable), quadrature, rule

@@ -15,16 +15,21 @@ from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.types import Seed
 
 
-def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> list[np.ndarray]:
+def drawn_values(
+    request: Request, arrays: Sequence[RowArray], seed: Seed, copies: int = 1
+) -> list[np.ndarray]:
     """One joint draw of the arrays for each draw of the parameters: (draws, entries, ...).
 
-    Labels count where the rows have them, and a feature's seen cells are kept.
+    Labels count where the rows have them, and a feature's seen cells are kept. With `copies`,
+    there are that many for each draw of the parameters, which share their nodes.
     """
     analysis = request.analysis
     table = request.table
     draws = request.draws
     results = [
-        request.zeros(len(draws), len(table.holder(x)), *x.value.type.shape, dtype=x.value.dtype)
+        request.zeros(
+            copies * len(draws), len(table.holder(x)), *x.value.type.shape, dtype=x.value.dtype
+        )
         for x in arrays
     ]
     if not len(table):
@@ -46,10 +51,17 @@ def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> li
             )
 
     analysis = replace(analysis, row=analysis.row.with_sites(sites))
-    sampler = build_sampler(analysis, table, request.rule, lambda row: [*wanted(row)])
+    sampler = build_sampler(
+        analysis,
+        table,
+        request.rule,
+        lambda row: [*wanted(row)],
+        copies=copies if copies > 1 else None,
+    )
     rng = np.random.default_rng(seed)
     for block in in_blocks(sampler, draws, rng=rng):
-        outputs = iter(block.outputs)
+        outputs = map(_copies_as_draws, block.outputs) if copies > 1 else iter(block.outputs)
+        some = slice(copies * block.draws.start, copies * block.draws.stop)
         group = block.part.group
         refuse_impossible(table, block.rows, next(outputs))
         for array, result in zip(arrays, results, strict=True):
@@ -59,8 +71,13 @@ def drawn_values(request: Request, arrays: Sequence[RowArray], seed: Seed) -> li
                 gaps = group.table.gaps_of(site)[block.within]
                 values = simulate_gaps(site, values, gaps, outputs, rng)
             if array.observations is None:
-                result[block.draws, block.rows] = values
+                result[some, block.rows] = values
             else:
                 places = group.positions[array.observations][block.within]
-                result[block.draws, places[places >= 0]] = values[:, places >= 0]
+                result[some, places[places >= 0]] = values[:, places >= 0]
     return results
+
+
+def _copies_as_draws(values: np.ndarray) -> np.ndarray:
+    """From the axes (draws, rows, copies, ...) to (draws and copies, rows, ...)."""
+    return np.concatenate(values.swapaxes(1, 2))

@@ -26,6 +26,7 @@ _GRID_SAMPLES = 2000
 _GRID_POINTS = 65
 _MANY_SAMPLES = 20_000
 _QUANTILES = 512
+_SETS_OF_NODES = 16
 # How far a grid may miss a class's probability, or the value on every other point of it.
 _TOLERANCE = 4e-3
 _CELLS_AT_ONCE = 5_000_000
@@ -111,13 +112,16 @@ def _information(
     """The values of shape (rows, columns), for those not yet `known`; NaN where the rule fails."""
     features = request.analysis.row.features
     result = known.copy()
-    many = replace(request, draws=request.draws.repeated(max(samples // len(request.draws), 1)))
+    many = replace(
+        request, draws=request.draws.repeated(max(_SETS_OF_NODES // len(request.draws), 1))
+    )
+    copies = max(samples // len(many.draws), 1)
     margins = request.log_margin()
     now = mean_probabilities(request)
     ends = np.cumsum([len(column_names(site)) for site in features])
     blocks = np.split(result, ends[:-1], axis=1)
     for site, simulated, block in zip(
-        features, drawn_values(many, features, 0), blocks, strict=True
+        features, drawn_values(many, features, 0, copies), blocks, strict=True
     ):
         holder = request.table.holder(site)
         owners = np.arange(len(holder)) if site.observations is None else holder.index.to_numpy()
@@ -200,8 +204,6 @@ def _grid(samples: np.ndarray, support: range | None) -> _Outcomes:
     if is_whole and (len(support) if support else high - low + 1) <= _GRID_POINTS:
         values = np.array(support or range(low, high + 1))
         return _Outcomes(values, np.ones(len(values)))
-    if not is_whole and len(np.unique(samples)) < len(samples):
-        return _Outcomes(samples[:1], np.zeros(1))  # No density describes an atom.
     is_positive = low > 0
     scaled = np.log(samples) if is_positive else samples
     first, middle, third = np.quantile(scaled, [0.1, 0.5, 0.9])

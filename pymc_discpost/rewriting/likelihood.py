@@ -48,6 +48,7 @@ def add_likelihood(
         rewrite.integration,
         live=live.sites,
         reusable=rewrite.reusable,
+        differentiated=True,
     )
     check_memory(joint.parts, row)
     refuse_empty_bounds(analysis, table, rewrite.integration)

@@ -6,13 +6,15 @@ from contextlib import contextmanager
 
 import numpy as np
 import pymc as pm
+import pytensor
 from numpy.testing import assert_allclose
 from scipy.special import entr, logit
 from scipy.stats import norm, rankdata
-from support.checks import likelihood, repeated, trace_of
+from support.checks import repeated, trace_of
 from support.random_models import SITES, TRAINING_ROWS, Case
 
 import pymc_discpost as dp
+from pymc_discpost.graph.interpret import Interpreter
 
 # Two results may each be off by the tolerance of quadrature: 0.01 in a log.
 LOG_TOLERANCE = 0.02
@@ -176,9 +178,13 @@ def weights(case):
 
 def _assert_fitted(case, data, expected, **options):
     model = dp.discriminative(case.build(data), case.target, **options)
-    value, gradient = likelihood(model, case.point, gradient=True)
+    # PyTensor's Python linker would take most of the time of a run.
+    terms = model.logp(model.observed_RVs + model.potentials)
+    slopes = pytensor.grad(terms, model.value_vars, disconnected_inputs="ignore")
+    point = {x: np.asarray(case.point[x.name]) for x in model.value_vars}
+    value, *gradient = Interpreter(point).once([terms, *slopes])
     assert_allclose(value, expected, rtol=0, atol=3 * LOG_TOLERANCE)
-    assert all(np.isfinite(slope).all() for slope in gradient.values())
+    assert all(np.isfinite(slope).all() for slope in gradient), "The gradient is not finite."
 
 
 def hiding(case):
@@ -279,6 +285,10 @@ def applicable(case):
     return found + [new_groups] * 2 * (case.recipe.layout == "grouped")
 
 
+class OutOfTime(BaseException):
+    """A caller's timer raises this. No handler of ordinary errors may catch it."""
+
+
 class _Raising(logging.Handler):
     def emit(self, record):
         raise RuntimeError(f"A traceback was logged: {record.getMessage()}")
@@ -299,8 +309,8 @@ def _watched():
 def judge(recipe, further=1):
     """The verdict under `simulation` and some `further` oracles, their names, and the reason.
 
-    It is right, warned (right, with an IntegrationWarning), wrong, wrong with a warning, refused or
-    crashed.
+    It is right, warned (right, with an IntegrationWarning), wrong, wrong with a warning, refused,
+    crashed or unfinished.
     """
     with warnings.catch_warnings(action="ignore"):
         case = Case(recipe)
@@ -308,7 +318,7 @@ def judge(recipe, further=1):
         chosen = [simulation]
         try:
             simulation(case)
-            for oracle in case.rng.permutation(applicable(case))[:further]:
+            for oracle in [*dict.fromkeys(case.rng.permutation(applicable(case)))][:further]:
                 chosen.append(oracle)
                 oracle(case)
             verdict, reason = "right", ""
@@ -316,6 +326,8 @@ def judge(recipe, further=1):
             verdict, reason = "refused", str(error)
         except AssertionError as error:
             verdict, reason = "wrong", str(error)
+        except OutOfTime:
+            verdict, reason = "unfinished", ""
         except Exception as error:
             verdict, reason = "crashed", repr(error)
     if doubts := [str(x.message) for x in caught if x.category is dp.IntegrationWarning]:

@@ -15,6 +15,7 @@ from support.checks import PYTHON
 from support.distributions import SCALAR, VECTOR, WRAPPERS, wrapped
 
 import pymc_discpost as dp
+from pymc_discpost.rewriting.record import rewrite_of
 
 ROLES = ("feature", "parent", "latent", "target")
 LAYOUTS = ("wide", "columns", "grouped", "long", "nested")
@@ -289,13 +290,7 @@ class Case:
 
     @cached_property
     def has_classes(self):
-        recipe = self.recipe
-        if recipe.role != "target":
+        if self.recipe.role != "target":
             return True
-        try:
-            self.ask(dp.predict_proba, self.point, self.rows([0]))
-        except dp.ModelError as error:
-            if "needs classes" in str(error):
-                return False
-            raise
-        return True
+        is_whole = self.recipe.distribution.domain == "whole"
+        return is_whole and bool(rewrite_of(self.model, "z").analysis.target.classes)

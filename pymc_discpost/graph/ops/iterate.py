@@ -42,9 +42,12 @@ class Iterate(Loop):
         step = as_function(self.placeholders, self.body)
         with np.errstate(all="ignore"):
             for _ in range(self.steps):
+                before = state
                 state = step(*state, *inputs[len(state) :])
+                if all(map(np.array_equal, state, before)):
+                    break
         for output, value in zip(outputs, state, strict=True):
-            output[0] = value
+            output[0] = np.array(value)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False] * len(self.state) for _ in node.inputs]
@@ -70,10 +73,17 @@ def iterate(
 
 @batch_node.register(Iterate)
 def _batch(op: Iterate, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    def step(*state: TensorVariable) -> list[TensorVariable]:
-        return op.batched_body(batch_all, *state, *inputs[len(state) :])
-
-    return iterate(step, op.batched_start(node, inputs), op.steps)
+    count = len(op.state)
+    inputs = [*op.batched_start(node, inputs), *inputs[count:]]
+    pairs = list(zip(op.placeholders, inputs, strict=True))
+    stacks = {old: new.type() for old, new in pairs if new.ndim > old.ndim}
+    state = [stacks[part] for part in op.state]
+    body = [
+        with_shape(new, old.type.shape)
+        for new, old in zip(batch_all(op.body, stacks), state, strict=True)
+    ]
+    operands = [stacks.get(operand, operand) for operand in op.operands]
+    return Iterate(state, operands, body, op.steps)(*inputs, return_list=True)
 
 
 @lower_node.register(Iterate)

@@ -50,6 +50,7 @@ class Adaptive:
     order: int
     modes: int = 1
     scattered: bool = False
+    is_differentiated: bool = False
 
     @classmethod
     def of(cls, dimensions: int, order: int | None, refinement: int) -> "Adaptive":
@@ -88,8 +89,10 @@ class Adaptive:
             return integrand(points) + _log_normal(points)
 
         spacing = 0.5 if is_stretched else FINE_SPACING
-        modes = find_modes(with_prior, plates, d, self.modes, spacing)
-        if noise is None and (self.order <= _FOLLOWED_UP_TO or self.scattered):
+        is_followed = noise is None and (self.order <= _FOLLOWED_UP_TO or self.scattered)
+        tolerance = 0.1 if is_stretched else 0.0 if is_followed else 0.01
+        modes = find_modes(with_prior, plates, d, self.modes, spacing, tolerance)
+        if is_followed:
             modes = follow_mode(with_prior, modes, spacing)
         scores, log_weights = self._scores(plates, noise)
         points = modes.centre + times(modes.root, scores)
@@ -100,7 +103,7 @@ class Adaptive:
         log_weights = broadcast_to(log_weights, points.type.shape[:-1])
         points = points.reshape((count, *plates, d))
         log_weights = log_weights.reshape((count, *plates))
-        if not is_stretched:
+        if not (is_stretched and self.is_differentiated):
             return points, log_weights
         # So far out a density can overflow, and a weight of 0 times its gradient is NaN.
         parts = disconnected_grad(finite(integrand(points) + log_weights))

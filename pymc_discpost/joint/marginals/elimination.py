@@ -11,7 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.batch import batch
-from pymc_discpost.graph.edit import broadcast_to, constant, reads
+from pymc_discpost.graph.edit import broadcast_to, constant, frontier, merged, reads
 from pymc_discpost.graph.ops.gather import gather, pick
 from pymc_discpost.graph.stability import logsumexp
 from pymc_discpost.joint.marginals.adaptive import Adaptive, Noise
@@ -190,13 +190,14 @@ def _remove(factors: list[Factor], step: Step, noise: Noise | None) -> Removal:
             parts -= seen * np.log(first.states)
         states = constant(np.arange(first.states).reshape(-1, *[1] * (len(plates) + 1)))
         return Removal(step, states, parts)
-    cells = total_by_cell(factors, step.unknowns)
+    cells = merged(total_by_cell(factors, step.unknowns))
+    settled = {x: x for x in frontier([cells], [unknown.index for unknown in step.unknowns])}
 
     def integrand(points: TensorVariable) -> TensorVariable:
         count = points.type.shape[0]
         points = broadcast_to(points, (count, *plates, len(step.unknowns)))
         values = broadcast_to(
-            batch(cells, _cells(step.unknowns, points, (count,))), (count, *plates)
+            batch(cells, _cells(step.unknowns, points, (count,)) | settled), (count, *plates)
         )
         if first.kind == "count" and seen is not None:
             values = pt.switch(seen & (points.squeeze(-1) > 0), -np.inf, values)

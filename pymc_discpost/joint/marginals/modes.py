@@ -29,6 +29,7 @@ _STEP_LENGTHS = np.array([0, 1 / 64, 1 / 8, 1 / 2, 1, 3])
 _WIDENING = 64.0
 _NARROWING = 4096.0
 _OUTSIDE_SUPPORT = -20.0
+_LOWEST = -1e300
 # A mode with this many nats less mass than the largest gives its nodes to that.
 _NEGLIGIBLE = 16.0
 # Derivatives at this spacing give the curvature at the mode itself, as Gauss-Hermite nodes need.
@@ -51,10 +52,16 @@ def can_find_several(dimensions: int) -> bool:
 
 
 def find_modes(
-    integrand: Integrand, plates: tuple[int, ...], dimensions: int, count: int, spacing: float
+    integrand: Integrand,
+    plates: tuple[int, ...],
+    dimensions: int,
+    count: int,
+    spacing: float,
+    tolerance: float,
 ) -> Modes:
     """Newton's method, with derivatives from points `spacing` widths apart.
 
+    It stops where a step would change the centre and the width by less than `tolerance` widths.
     Where there are fewer than `count` modes, the first is repeated.
     """
     shape = (count, *plates, dimensions)
@@ -68,17 +75,26 @@ def find_modes(
         slope, curvature = _derivatives(integrand, centre, root, spacing)
         sizes, axes = (curvature.squeeze(-1), None) if dimensions == 1 else eigh(curvature)
         sizes = pt.clip(abs(sizes), 1 / _WIDENING, np.inf)
+        before = [centre, root, log_size]
         if axes is not None:
             root = (root[..., None] * pt.expand_dims(axes, -3)).sum(-2)
             slope = times(axes.mT, slope)
         move = times(root, slope / sizes)
         tries = centre + constant(_STEP_LENGTHS.reshape(-1, *[1] * move.ndim)) * move
-        best = pt.argmax(finite(at(integrand, tries)), axis=0)
+        heights = finite(at(integrand, tries))
+        best = pt.argmax(heights, axis=0)
         sizes = pt.minimum(sizes, _NARROWING)
-        return [
-            centre + pt.shape_padright(gather(constant(_STEP_LENGTHS), best)) * move,
+        length = pt.shape_padright(gather(constant(_STEP_LENGTHS), best))
+        change = pt.maximum(abs(length * slope / sizes), abs(pt.log(sizes)) / 2).max(axis=-1)
+        is_done = (change < tolerance) | (heights.max(axis=0) <= _LOWEST)
+        after = [
+            centre + length * move,
             root / pt.expand_dims(pt.sqrt(sizes), -2),
             log_size - pt.log(sizes).sum(axis=-1) / 2,
+        ]
+        return [
+            pt.switch(pt.shape_padright(is_done, old.ndim - is_done.ndim), old, new)
+            for old, new in zip(before, after, strict=True)
         ]
 
     start = [broadcast_to(centres, shape), roots, log_sizes]
@@ -143,7 +159,7 @@ def times(matrix: TensorVariable, vector: TensorVariable) -> TensorVariable:
 
 def finite(values: TensorVariable) -> TensorVariable:
     """Log densities that can be compared: the lowest, where they were infinite or undefined."""
-    return pt.switch(abs(values) < np.inf, values, -1e300)
+    return pt.switch(abs(values) < np.inf, values, _LOWEST)
 
 
 def _derivatives(

@@ -5,7 +5,7 @@ Gamma and Beta rules are those of Golub and Welsch (1969): the nodes are the eig
 Jacobi matrix of the distribution's orthogonal polynomials.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytensor.tensor as pt
@@ -63,6 +63,7 @@ class Quadrature:
 
     integration: Integration
     cap: int | None = None
+    is_differentiated: bool = False
 
     @property
     def follows_posterior(self) -> bool:
@@ -87,7 +88,8 @@ class Quadrature:
         usual = Adaptive.of(len(block), order, 0).order
         if len(block) == 1 and block[0].is_unimodal:
             usual //= 2
-        return Adaptive.of(len(block), order or min(usual, self.cap or usual), refinement)
+        rule = Adaptive.of(len(block), order or min(usual, self.cap or usual), refinement)
+        return replace(rule, is_differentiated=self.is_differentiated)
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Choice:
         """Standard Normal cells."""
