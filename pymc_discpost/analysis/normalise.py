@@ -217,7 +217,17 @@ def _translate(op: Op, node: Apply, inputs: list[Variable], normaliser: Normalis
     """The rule of one op: its outputs in the normal vocabulary, from its normalised inputs."""
     if (log := _stable_log(scalar_op_name(node.outputs[0]), inputs[0])) is not None:
         return [log.astype(node.outputs[0].dtype)]
-    return op.make_node(*inputs).outputs
+    outputs = op.make_node(*inputs).outputs
+    condition = inputs[0]
+    if (
+        scalar_op_name(outputs[0]) == "Switch"
+        and isinstance(condition, Constant)
+        and condition.data.size == 1
+    ):
+        # The other branch is often undefined, as a CDF is at an open end, and so is its gradient.
+        taken = inputs[1 if condition.data.item() else 2].astype(outputs[0].dtype)
+        return [broadcast_to(taken, outputs[0].type.shape)]
+    return outputs
 
 
 @_translate.register(Shape | Shape_i)

@@ -83,26 +83,32 @@ class Interpreter:
         return self._rng.spawn(1)[0] if isinstance(value, np.random.Generator) else value
 
 
-def as_function(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Callable[..., list]:
-    """The graph as a function that is cheap to call many times, as the body of a loop is."""
-    nodes = list(toposort(outputs, blockers=inputs))
-    last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
-    constants = {x: x.data for x in last_use if isinstance(x, Constant)}
-    plan = [
-        (node, run_node.dispatch(type(node.op)), {x for x in node.inputs if last_use[x] is node})
-        for node in nodes
-    ]
+class Program:
+    """A graph as a function that is cheap to call many times, as the body of a loop is."""
 
-    def function(*given: Value) -> list[Value]:
-        values = constants | dict(zip(inputs, given, strict=True))
-        for node, run, finished in plan:
+    def __init__(self, inputs: Sequence[Variable], outputs: Sequence[Variable]) -> None:
+        nodes = list(toposort(outputs, blockers=inputs))
+        last_use = {x: node for node in nodes for x in node.inputs} | dict.fromkeys(outputs)
+        self._inputs = inputs
+        self._outputs = outputs
+        self._constants = {x: x.data for x in last_use if isinstance(x, Constant)}
+        self._plan = [
+            (
+                node,
+                run_node.dispatch(type(node.op)),
+                {x for x in node.inputs if last_use[x] is node},
+            )
+            for node in nodes
+        ]
+
+    def __call__(self, *given: Value) -> list[Value]:
+        values = self._constants | dict(zip(self._inputs, given, strict=True))
+        for node, run, finished in self._plan:
             results = run(node.op, node, [values[x] for x in node.inputs])
             values.update(zip(node.outputs, results, strict=True))
             for operand in finished:
                 del values[operand]
-        return [values[output] for output in outputs]
-
-    return function
+        return [values[output] for output in self._outputs]
 
 
 @singledispatch

@@ -103,9 +103,15 @@ def new_table(
     given = _by_full_name(row, {name: data[name] for name in data if name != ROW_NAMES})
     settings = dict(settings)
     changed = {}
+    read = row.inputs
     for placeholder, container in row.containers.items():
         if container.name in given and placeholder not in row.data_columns:
-            changed[placeholder] = _setting(row, placeholder, given[str(container.name)])
+            value = given[str(container.name)]
+            # One that nothing reads may be a column that has the length of the new rows.
+            is_read = placeholder in read
+            changed[placeholder] = (
+                _setting(row, placeholder, value) if is_read else settings[placeholder]
+            )
     levels: Levels = {observations: _Level() for observations in [None, *row.observations]}
     levels[None].index = data.get(ROW_NAMES)
     labels = only_labels(row)

@@ -95,7 +95,8 @@ def random_recipe(seed):
             rewritten=rng.random() < 0.35,
             seed=seed,
         )
-        if _pymc_has(recipe):
+        # Integrals within integrals take ten times as long as the rest, so they are drawn less.
+        if (recipe.layout != "nested" or rng.random() < 1 / 3) and _pymc_has(recipe):
             return recipe
 
 

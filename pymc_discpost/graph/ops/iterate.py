@@ -1,6 +1,7 @@
 """A fixed number of steps of a search, as one node whose size does not grow with them."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 import pytensor
@@ -20,13 +21,13 @@ from pymc_discpost.graph.edit import (
     tensors_read,
     with_shape,
 )
-from pymc_discpost.graph.interpret import as_function
+from pymc_discpost.graph.interpret import Program
 from pymc_discpost.graph.lower import lower, lower_node
 from pymc_discpost.graph.ops.loop import Loop
 
 
 class Iterate(Loop):
-    """Replace the state some `steps` times, with the same operands. The result has no gradient."""
+    """Replace the state up to some `steps` times, with the same operands. The result has no gradient."""
 
     def __init__(
         self, state: list[Variable], operands: list[Variable], body: list[Variable], steps: int
@@ -39,15 +40,22 @@ class Iterate(Loop):
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         state = inputs[: len(self.state)]
-        step = as_function(self.placeholders, self.body)
+        prepare, step = self._programs
         with np.errstate(all="ignore"):
+            fixed = prepare(*inputs[len(state) :])
             for _ in range(self.steps):
                 before = state
-                state = step(*state, *inputs[len(state) :])
+                state = step(*state, *fixed)
                 if all(map(np.array_equal, state, before)):
                     break
         for output, value in zip(outputs, state, strict=True):
             output[0] = np.array(value)
+
+    @cached_property
+    def _programs(self) -> tuple[Program, Program]:
+        """What no step changes, from the operands; and a step, from the state and that."""
+        fixed = frontier(self.body, self.state)
+        return Program(self.operands, fixed), Program([*self.state, *fixed], self.body)
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False] * len(self.state) for _ in node.inputs]

@@ -16,7 +16,7 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.compat.graphs import input_shapes
 from pymc_discpost.graph.batch import batch_last, batch_node
 from pymc_discpost.graph.edit import with_shape
-from pymc_discpost.graph.interpret import as_function
+from pymc_discpost.graph.interpret import Program
 from pymc_discpost.graph.lower import lower, lower_node
 from pymc_discpost.graph.ops.loop import Loop
 
@@ -41,7 +41,7 @@ class Recursion(Loop):
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         count = len(self.state)
-        step = as_function(self.placeholders, self.body)
+        step = Program(self.placeholders, self.body)
         direction = slice(None, None, -1 if self.backwards else 1)
         results = [inputs[:count]]
         with np.errstate(all="ignore"):
