@@ -22,7 +22,7 @@ from pymc_discpost.analysis.slicer import RowsMixed
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.axes import rows_first
 from pymc_discpost.graph.edit import before_casts, constant, fold, free_inputs, reads, substitute
-from pymc_discpost.graph.guard import guard
+from pymc_discpost.graph.guard import can_be_undefined, guard
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.ops.named import named_in
 from pymc_discpost.rows.alignment import axes_in
@@ -78,17 +78,23 @@ def one_row_model(
             terms = [term for term in terms if term.name != name]
             del values[name]
 
-    def guarded(term: Term) -> TensorVariable:
+    def guarded(term: Term, strays: bool = False) -> TensorVariable:
         value = values.get(term.name)
-        is_fragile = can_probe and found.is_fragile(term.name)
+        is_fragile = strays or (can_probe and found.is_fragile(term.name))
         return guard(
             term.graph, value, {*parameters.values(), *values.values()} - {value}, always=is_fragile
         )
 
     def guarded_segment(name: str, segment: Segment) -> Segment:
+        unknowns = {*parameters.values(), *values.values()}
+        segment = replace(
+            segment, log_weight=guard(segment.log_weight, None, unknowns, always=True)
+        )
         if segment.log_density is None:
             return segment
-        return replace(segment, log_density=guarded(Term(name, segment.log_density)))
+        # Without bounds, as a CustomDist may be, some nodes can lie outside the support.
+        strays = segment.is_unbounded and can_be_undefined(segment.log_density, values[name])
+        return replace(segment, log_density=guarded(Term(name, segment.log_density), strays))
 
     sites = {}
     for name, value in values.items():

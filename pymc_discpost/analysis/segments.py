@@ -6,6 +6,7 @@ from functools import singledispatch
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.op import Op
 from pytensor.tensor import TensorLike
 from pytensor.tensor.variable import TensorVariable
@@ -18,9 +19,16 @@ from pymc_discpost.compat.graphs import (
     transform_range,
     untruncated,
 )
-from pymc_discpost.graph.edit import constant, fold, is_filled_with
+from pymc_discpost.graph.edit import constant, fold, is_filled_with, scalar_op_name
 from pymc_discpost.graph.stability import safe_log
 from pymc_discpost.rows.structure import Segment
+
+# A CustomDist has no transform to give its support, but its generator may end in one of these.
+_RANGES = {
+    **dict.fromkeys(["Abs", "Exp", "Softplus", "Sqr", "Sqrt"], (0, np.inf)),
+    "Sigmoid": (0, 1),
+    "Tanh": (-1, 1),
+}
 
 
 def segments_of(rv: TensorVariable, value: TensorVariable) -> list[Segment]:
@@ -47,6 +55,13 @@ def _segments(op: Op, rv: TensorVariable, value: TensorVariable) -> list[Segment
     lower, upper = as_bounds(transform_range(default_transform(op, rv), rv.owner.inputs))
     if isinstance(op, pm.Wald):  # Its transform ignores its shift.
         lower = rv.owner.inputs[-1].astype("float64")
+    if (
+        isinstance(op, OpFromGraph)
+        and is_filled_with(lower, -np.inf)
+        and is_filled_with(upper, np.inf)
+    ):
+        last_step = scalar_op_name(op.inner_outputs[rv.index]) or ""
+        lower, upper = as_bounds(_RANGES.get(last_step, (-np.inf, np.inf)))
     try:
         typical = support_point(rv)
     except NotImplementedError:

@@ -24,6 +24,7 @@ from pymc_discpost.graph.stability import safe_log
 
 # Finite inputs to these give a finite result, wherever the parameters are valid.
 _TAME = {"Abs", "Add", "Cast", "Log1p", "Mul", "Neg", "Softplus", "Sqr", "Sub", "Switch", "TrueDiv"}
+_ROUNDING = 1e-6
 
 
 def guard(
@@ -55,6 +56,10 @@ def guard(
             inner = pt.log1p(pt.switch(inputs[0] > -1, inputs[0], 0.0))
             new = pt.switch(pt.eq(inputs[0], -1), -np.inf, inner)
             new = pt.switch(inputs[0] < -1, np.nan, new).astype(old.dtype)
+        elif name == "Log1mexp":  # A log CDF can round to just above 0.
+            inner = pt.log1mexp(pt.switch(inputs[0] < 0, inputs[0], -1.0))
+            new = pt.switch(inputs[0] >= 0, -np.inf, inner).astype(old.dtype)
+            new = pt.switch(inputs[0] < _ROUNDING, new, np.nan).astype(old.dtype)
         else:
             [new, *_] = outputs = reapply(node, inputs)
             if len(outputs) > 1:
@@ -62,6 +67,11 @@ def guard(
         return [_cut_off(new, unknowns) if needed and old in roots else new]
 
     return rebuild([term], {}, rule)[0]
+
+
+def can_be_undefined(term: TensorVariable, value: Variable) -> bool:
+    """Whether some real number in the place of `value` might not give a finite result."""
+    return any(map(_can_overflow, descendants([term], [value])))
 
 
 def _can_overflow(variable: Variable) -> bool:

@@ -85,8 +85,10 @@ def _of_one_part(
     else:
         per_draw, per_row = footprint(part, outputs, {p: x[0] for p, x in values.items()})
         widest = max(per_draw, per_row * min(n_rows, _FEWEST_ROWS))
-        draws_step = int(np.clip(_BLOCK_CELLS // widest, 1, n_draws))
-        rows_step = max(_BLOCK_CELLS // (draws_step * per_row), 1)
+        # The graph of an integral is long, so the calls for a block cost more than cache misses.
+        cells = _BLOCK_CELLS * (4 if part.built.orders else 1)
+        draws_step = int(np.clip(cells // widest, 1, n_draws))
+        rows_step = max(cells // (draws_step * per_row), 1)
         stacks = {x: stack_of(x) for x in [*values, *_noises(part)] if draws_step > 1}
         graphs = batch_all(outputs, stacks) if stacks else list(outputs)
     noises = [stacks.get(noise, noise) for noise in _noises(part)]

@@ -17,7 +17,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import free_inputs
+from pymc_discpost.graph.edit import free_inputs, is_filled_with
 from pymc_discpost.graph.facts import Facts
 
 Edit = Callable[[TensorVariable], TensorVariable]
@@ -119,6 +119,10 @@ class Segment:
     lower: TensorVariable
     upper: TensorVariable
     typical: TensorVariable
+
+    @property
+    def is_unbounded(self) -> bool:
+        return is_filled_with(self.lower, -np.inf) and is_filled_with(self.upper, np.inf)
 
     def edited(self, edit: Edit) -> "Segment":
         return Segment(*(None if x is None else edit(x) for x in vars(self).values()))

@@ -27,7 +27,7 @@ from pymc_discpost.graph.ops.loop import Loop
 
 
 class Iterate(Loop):
-    """Replace the state up to some `steps` times, with the same operands. The result has no gradient."""
+    """Replace the state up to `steps` times, with the same operands. It has no gradient."""
 
     def __init__(
         self, state: list[Variable], operands: list[Variable], body: list[Variable], steps: int

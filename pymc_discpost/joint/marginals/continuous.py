@@ -10,12 +10,15 @@ import pytensor.tensor as pt
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.compat.graphs import AnyMixture
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import is_filled_with, substitute
+from pymc_discpost.graph.edit import substitute
+from pymc_discpost.graph.ops.gather import pick
+from pymc_discpost.graph.stability import safe_log
 from pymc_discpost.joint.marginals.intervals import over_segments
 from pymc_discpost.joint.marginals.submatrices import conditional_normal
-from pymc_discpost.joint.marginals.unknown import Choice
-from pymc_discpost.rows.structure import Segment, Site
+from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
+from pymc_discpost.rows.structure import Site
 
 Shape = tuple[int, ...]
 
@@ -60,7 +63,7 @@ def _by_density(op: Op | None, site: Site, seen: TensorVariable | None, rule: Ru
     # They then have one weight, so a gap or a mixture's component must be that of them all.
     is_single = np.prod(site.value.type.shape[:-1]) == 1
     is_plain = seen is None and len(site.segments) == 1
-    is_free = (is_single or is_plain) and all(map(_is_unbounded, site.segments))
+    is_free = (is_single or is_plain) and all(segment.is_unbounded for segment in site.segments)
     if site.segments and (site.is_cellwise or is_free):
         return over_segments(site, rule.normal(site.name, site.value.type.shape))
     what = "must be integrated out" if seen is None else "has gaps that must be integrated out"
@@ -69,10 +72,6 @@ def _by_density(op: Op | None, site: Site, seen: TensorVariable | None, rule: Ru
         "has no inverse CDF, and no plain density on an interval. Write it as a function of "
         "Normal, Gamma, Beta, Dirichlet or discrete variables."
     )
-
-
-def _is_unbounded(segment: Segment) -> bool:
-    return is_filled_with(segment.lower, -np.inf) and is_filled_with(segment.upper, np.inf)
 
 
 @_integrate.register(pm.Normal | pm.LogNormal)
@@ -139,3 +138,20 @@ def _break_sticks(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -
         value, log_weight, sticks[0].how, list({u: 0 for s in sticks for u in s.unknowns})
     )
     return _where_valid(choice, pt.all(concentration > 0, axis=-1))
+
+
+@_integrate.register(AnyMixture)
+def _mixture(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
+    """One of Dirichlets is a Dirichlet whose concentration is chosen. Others have segments."""
+    components = site.distribution.components
+    if not components or not all(isinstance(x.op, pm.Dirichlet) for x in components):
+        return _integrate.dispatch(object)(op, site, seen, rule)
+    [weights] = site.distribution.parameters
+    each = [component.parameters[0] for component in components]
+    options = pt.stack(pt.broadcast_arrays(*each), axis=-1) if each[1:] else each[0].mT
+    cells = site.value.type.shape[:-1]
+    which = Unknown(site.name, new_index(cells), states=weights.type.shape[-1])
+    chosen = replace(components[0], parameters=(pick(options, pt.shape_padright(which.index)),))
+    choice = _break_sticks(chosen.op, replace(site, distribution=chosen), seen, rule)
+    choice = choice.weighted(choice.value, pick(safe_log(weights), which.index))
+    return replace(choice, unknowns=[*choice.unknowns, which])
