@@ -47,6 +47,7 @@ def main():
         signal.setitimer(signal.ITIMER_PROF, arguments.limit)
         verdict, used, reason = judge(recipe, arguments.further)
         signal.setitimer(signal.ITIMER_PROF, 0)
+        gc.collect()
         verdicts[verdict] += 1
         oracles.update(used)
         if verdict != "right" or arguments.verbose:
@@ -63,6 +64,8 @@ def main():
 
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000, 20, 20)  # Graphs are many small objects, which all stay alive.
+    # Graphs are many small objects, which stay alive until their model is done with.
+    gc.freeze()
+    gc.set_threshold(3_000_000)
     with pytensor.config.change_flags(mode=PYTHON, cxx="", traceback__limit=0):
         main()
