@@ -53,6 +53,36 @@ def _proportions(eta, count=3):
     return _weights(eta, count) / _weights(eta, count).sum(axis=-1, keepdims=True)
 
 
+class _Custom:
+    """A pm.CustomDist, whose parameters go by name as those of other distributions do."""
+
+    def __init__(self, name, **functions):
+        self.__name__ = name
+        self._functions = functions
+
+    def __call__(self, name, mu, sigma, **options):
+        return pm.CustomDist(name, mu, sigma, **self._functions, **options)
+
+    def dist(self, mu, sigma):
+        return pm.CustomDist.dist(mu, sigma, **self._functions)
+
+
+# PyMC derives the density of the first. The second has no bounds but those within its density.
+_EXP_LOGISTIC = _Custom(
+    "ExpLogistic", dist=lambda mu, sigma, size: exp(pm.Logistic.dist(mu, sigma, size=size))
+)
+_OWN_GUMBEL = _Custom(
+    "OwnGumbel",
+    logp=lambda x, mu, sigma: -(x - mu) / sigma - exp(-(x - mu) / sigma) - pt.log(sigma),
+    random=lambda mu, sigma, rng, size: rng.gumbel(mu, sigma, size),
+)
+
+
+def _two_normals(eta, scale):
+    means = (pt.shape_padright(eta) + np.array([-1.5, 1.5])) * scale
+    return {"w": _proportions(eta, 2), "mu": means, "sigma": scale * np.array([0.4, 1.0])}
+
+
 _CUTS = np.array([-0.7, 0.2, 1.1])
 _COVARIANCE = np.array([[1.0, 0.5, 0.2], [0.5, 1.2, -0.3], [0.2, -0.3, 0.8]])
 _GRID = np.linspace(-2, 2, 9)
@@ -66,6 +96,8 @@ SCALAR = {
         (pm.SkewStudentT, lambda e, s: _shifted(e, s, a=2.0, b=4.0)),
         (pm.ExGaussian, lambda e, s: _shifted(e, s, nu=s)),
         (pm.Moyal, _shifted),
+        (pm.NormalMixture, _two_normals),
+        (_OWN_GUMBEL, _shifted),
         (pm.TruncatedNormal, lambda e, s: _shifted(e, s, lower=-s, upper=2 * s)),
         (pm.Cauchy, lambda e, s: {"alpha": e * s, "beta": s}),
         (pm.Laplace, lambda e, s: {"mu": e * s, "b": s}),
@@ -90,6 +122,7 @@ SCALAR = {
         (pm.Gamma, lambda e, s: {"alpha": 1.5 * exp(e), "beta": 1 / s}),
         (pm.InverseGamma, lambda e, s: {"alpha": 3.0, "beta": 3 * s * exp(e)}),
         (pm.LogNormal, lambda e, s: {"mu": e + np.log(s), "sigma": 0.8}),
+        (_EXP_LOGISTIC, lambda e, s: {"mu": e + np.log(s), "sigma": 0.4}),
         (pm.Weibull, lambda e, s: {"alpha": 1.5, "beta": s * exp(e)}),
         (pm.Wald, lambda e, s: {"mu": s * exp(e), "lam": 2 * s}),
         (pm.Pareto, lambda e, s: {"alpha": 1.5 * exp(e), "m": 0.4 * s}),
@@ -140,11 +173,17 @@ def _vector(eta, scale):
     return pt.shape_padright(eta * scale) * np.array([1.0, -0.5, 0.7])
 
 
+def _series(eta, scale, **others):
+    return dict(init_dist=pm.Normal.dist(eta * scale, scale), sigma=scale, steps=2, **others)
+
+
 VECTOR = {
     **_of(
         "real",
         (pm.MvNormal, lambda e, s: {"mu": _vector(e, s), "cov": s**2 * _COVARIANCE}),
         (pm.MvStudentT, lambda e, s: {"nu": 5, "mu": _vector(e, s), "scale": s**2 * _COVARIANCE}),
+        (pm.GaussianRandomWalk, lambda e, s: _series(e, s, mu=0.3 * e * s)),
+        (pm.AR, lambda e, s: _series(e[..., None], s, rho=0.6 * e[..., None], ar_order=1)),
     ),
     **_of("unit", (pm.Dirichlet, lambda e, s: {"a": 2 * _weights(e)}), scales=False),
     **_of(
@@ -157,8 +196,11 @@ VECTOR = {
 WRAPPERS = ("Truncated", "Censored", "Mixture", "inflated")
 
 
-def wrapped(family, wrapper, sides, eta, scale):
-    """A distribution's class and its arguments. `sides` says which bounds there are, if any."""
+def wrapped(family, wrapper, sides, eta, scale, is_wide=None):
+    """A distribution's class and its arguments.
+
+    `sides` says which bounds there are, if any. They lie further apart where `is_wide` is 1.
+    """
     if wrapper is None:
         return family.kind, family.arguments(eta, scale)
     base = family.dist(eta, scale)
@@ -169,5 +211,10 @@ def wrapped(family, wrapper, sides, eta, scale):
         zero = pm.DiracDelta.dist(np.zeros((), base.dtype))
         return pm.Mixture, {"w": _proportions(eta, 2), "comp_dists": [zero, base]}
     bounds = dict(zip(("lower", "upper"), family.bounds(scale), strict=True))
+    if is_wide is not None and family.domain == "whole":
+        bounds["upper"] += is_wide
+    elif is_wide is not None:
+        bounds["lower"] -= 0.1 * scale * is_wide
+        bounds["upper"] += 0.1 * scale * is_wide
     given = {side: bound if side in sides else None for side, bound in bounds.items()}
     return getattr(pm, wrapper), dict(dist=base, **given)

@@ -3,6 +3,8 @@
 import logging
 import warnings
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pymc as pm
@@ -269,6 +271,26 @@ def new_groups(case):
     assert_allclose(np.exp(found - expected.values), 1, atol=0.1)
 
 
+def averaging(case):
+    """The prediction of a trace is the mean of those of its draws."""
+    data = case.rows(FEW)
+    points = [case.point, {name: -0.5 * x for name, x in case.point.items()}]
+    each = [case.ask(dp.log_predictive, x, data, case.truth[case.target][FEW]) for x in points]
+    trace = trace_of(**{name: np.array([[x[name] for x in points]]) for name in case.point})
+    found = case.ask(dp.log_predictive, trace, data, case.truth[case.target][FEW])
+    _assert_same(found, np.logaddexp(*each) - np.log(2))
+
+
+def saving(case):
+    """A fit that was saved, and loaded into its model built anew, predicts as it did."""
+    data = case.rows(FEW)
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "fit.nc")
+        dp.save(path, case.model, repeated(case.point, 2), target=case.target)
+        model, _ = dp.load(path, case.build(case.training))
+    _assert_same(_scores(case, data, FEW, model), _scores(case, data, FEW))
+
+
 def verification(case):
     """The package's own check passes, with the training rows' covariates, visits and gaps."""
     result = case.ask(dp.verify, case.point, rows=280, random_seed=case.rng)
@@ -277,7 +299,8 @@ def verification(case):
 
 def applicable(case):
     """The oracles, besides `simulation`, that mean something for this model."""
-    found = [draws, draws, mass, new_data, rows, gaps, weights, hiding, bounds, verification]
+    found = [draws, draws, mass, new_data, rows, gaps, weights, hiding, bounds]
+    found += [averaging, saving, verification]
     if case.has_classes:
         found.append(parts)
     if case.recipe.role != "target":

@@ -19,6 +19,8 @@ from pymc_discpost.rewriting.record import rewrite_of
 
 ROLES = ("feature", "parent", "latent", "target")
 LAYOUTS = ("wide", "columns", "grouped", "long", "nested")
+# These reach their children affinely, so that a closed form applies.
+GAUSSIAN = ("Normal", "NormalMixture", "MvNormal", "GaussianRandomWalk", "AR")
 SITES = 3
 TRAINING_ROWS = 14
 
@@ -40,6 +42,7 @@ class Recipe:
     containers: bool = True
     rewritten: bool = True
     seed: int = 0
+    own_bounds: bool = False
 
     @property
     def distribution(self):
@@ -94,6 +97,7 @@ def random_recipe(seed):
             containers=choice([True, False]),
             rewritten=rng.random() < 0.35,
             seed=seed,
+            own_bounds=rng.random() < 0.4,
         )
         # Integrals within integrals take ten times as long as the rest, so they are drawn less.
         if (recipe.layout != "nested" or rng.random() < 1 / 3) and _pymc_has(recipe):
@@ -113,8 +117,8 @@ def _pymc_has(recipe):
     return True
 
 
-def _distribution(recipe, eta):
-    return wrapped(recipe.distribution, recipe.wrapper, recipe.sides, eta, recipe.scale)
+def _distribution(recipe, eta, is_wide=None):
+    return wrapped(recipe.distribution, recipe.wrapper, recipe.sides, eta, recipe.scale, is_wide)
 
 
 def container(name, values):
@@ -153,7 +157,8 @@ def build(recipe, data, point=None):
         ]
 
     with warnings.catch_warnings(action="ignore"), pm.Model(coords=coords) as model:
-        eta = parameter("b") * pm.Data("w", data["w"])
+        w = pm.Data("w", data["w"])
+        eta = parameter("b") * w
         if recipe.layout == "grouped":
             eta += parameter("effect", SITES)[pm.Data("site", data["site"])]
         if recipe.role != "target":
@@ -171,10 +176,16 @@ def build(recipe, data, point=None):
             eta = pt.shape_padright(eta) * np.array([1.0, -0.6])
         if recipe.is_vector or eta.ndim == 2:
             dims += ("column",)
-        z = variable("z", *_distribution(recipe, pt.tanh(eta)), dims)
+        is_wide = None
+        if recipe.own_bounds:
+            is_wide = (w > 0).astype("int64")
+            for index in ["who", "visit"] if dims[0] == "entry" else []:
+                is_wide = is_wide[model[index]] if index in model.named_vars else is_wide
+            is_wide = pt.shape_padright(is_wide, eta.ndim - 1)
+        z = variable("z", *_distribution(recipe, pt.tanh(eta), is_wide), dims)
 
         level = z / recipe.scale
-        level = level if recipe.family in ("Normal", "MvNormal") else pt.arcsinh(level)
+        level = level if recipe.family in GAUSSIAN else pt.arcsinh(level)
         level = level[:, 0] - 0.5 * level[:, 2] if recipe.is_vector else level
         signal = level if recipe.role == "target" else signal
         variable("x", pm.Normal, {"mu": signal, "sigma": 2.0}, ("row",))
