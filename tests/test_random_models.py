@@ -8,25 +8,34 @@ from support.checks import mostly_slow
 from support.random_models import Case, Recipe, random_recipe
 
 
-# Seed 9 asks for the value of information under a three-dimensional integral, which takes too long.
-@pytest.mark.parametrize("seed", mostly_slow([*range(2, 9), *range(10, 20)], every=9))
+@pytest.mark.parametrize("seed", mostly_slow(range(20), every=9))
 def test_a_random_model_is_right(seed):
     verdict, _, reason = oracles.judge(random_recipe(seed))
     assert verdict in ("right", "warned"), reason
 
 
+RARE = {
+    "latent mixture": (Recipe("MvNormal", "latent", "Mixture", child="Poisson"), oracles.mass),
+    "gappy mixture": (Recipe("MvNormal", "parent", "Mixture", child="Poisson"), oracles.mass),
+    "latent counts": (Recipe("Multinomial", "latent"), oracles.draws),
+    "nested gaps": (
+        Recipe("Bernoulli", "target", layout="nested", child="Bernoulli"),
+        oracles.draws,
+    ),
+    "gappy Dirichlets": (Recipe("Dirichlet", "parent", "Mixture"), oracles.draws),
+    "a filled array": (Recipe("Laplace", "latent", "inflated", axes="shape"), oracles.mass),
+    "a column that nothing reads": (Recipe("Interpolated", "target"), oracles.rows),
+    "a CDF that rounds past 1": (
+        Recipe("HurdlePoisson", "parent", "Censored", ("upper",), 300),
+        oracles.simulation,
+    ),
+    "no transform": (Recipe("LogitNormal", "target", "Censored", ("upper",)), oracles.weights),
+}
+
+
 @pytest.mark.slow
 @pytest.mark.python_linker
-@pytest.mark.parametrize(
-    ("recipe", "oracle"),
-    [
-        (Recipe("MvNormal", "latent", "Mixture", child="Poisson"), oracles.mass),
-        (Recipe("MvNormal", "parent", "Mixture", child="Poisson"), oracles.mass),
-        (Recipe("Multinomial", "latent"), oracles.draws),
-        (Recipe("Bernoulli", "target", layout="nested", child="Bernoulli"), oracles.draws),
-    ],
-    ids=["latent mixture", "gappy mixture", "latent counts", "nested gaps"],
-)
+@pytest.mark.parametrize(("recipe", "oracle"), RARE.values(), ids=RARE)
 def test_rare_kinds_of_model(recipe, oracle):
     with warnings.catch_warnings(action="ignore"):
         oracle(Case(recipe))

@@ -27,16 +27,17 @@ def over_segments(site: Site, standard: Choice) -> Choice:
     shape = site.value.type.shape
     index = new_index(shape if site.is_cellwise else (1,) * len(shape))
     unknowns = [replace(unknown, is_unimodal=True) for unknown in standard.unknowns]
-    log_weight = _chosen(index, [choice.log_weight for choice in choices])
+    log_weight = chosen(index, [choice.log_weight for choice in choices])
     return Choice(
-        _chosen(index, [choice.value for choice in choices]),
+        chosen(index, [choice.value for choice in choices]),
         log_weight if site.is_cellwise else log_weight.sum(),
         standard.how,
         [*unknowns, Unknown(site.name, index, states=len(choices))],
     )
 
 
-def _chosen(index: TensorVariable, options: Sequence[TensorVariable]) -> TensorVariable:
+def chosen(index: TensorVariable, options: Sequence[TensorVariable]) -> TensorVariable:
+    """In each cell, the option that the index names."""
     result = options[0]
     for position, option in enumerate(options[1:], 1):
         result = pt.switch(pt.eq(index, position), option, result)

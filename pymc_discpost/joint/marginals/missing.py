@@ -15,6 +15,7 @@ from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.graph.stability import logsumexp, safe_log
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals.banded import ALWAYS_DENSE
+from pymc_discpost.joint.marginals.intervals import chosen
 from pymc_discpost.joint.marginals.reduction import no_margin
 from pymc_discpost.joint.marginals.submatrices import (
     Patterns,
@@ -75,7 +76,18 @@ def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
         ranks = np.maximum(by_row.cumsum(axis=1) - 1, 0)
         moves = gather(unknown.index, inputs.per_row(ranks.reshape(-1, *shape)))
         value = site.value + pt.switch(seen, 0.0, moves)
-    return Choice(value, substitute(site.logp, {site.value: value}), None, [unknown])
+    logp, components = _by_component(site)
+    return Choice(value, substitute(logp, {site.value: value}), None, [unknown, *components])
+
+
+def _by_component(site: Site) -> tuple[TensorVariable, list[Unknown]]:
+    """The density of one vector given its component, which may be Gaussian where the sum is not."""
+    parts = [x.log_weight + x.log_density for x in site.segments if x.log_density is not None]
+    is_one_vector = site.present is None and np.prod(site.logp.type.shape) == 1
+    if not (is_one_vector and 1 < len(parts) == len(site.segments)):
+        return site.logp, []
+    which = Unknown(site.name, new_index(()), states=len(parts))
+    return chosen(which.index, parts), [which]
 
 
 def _is_chain(site: Site) -> bool:

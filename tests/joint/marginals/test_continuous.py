@@ -117,3 +117,18 @@ def test_monte_carlo_is_labelled_as_approximate():
     with model:
         idata = pm.sample(5, tune=5, chains=1, step=pm.Metropolis(), progressbar=False)
     assert np.isfinite(idata.posterior["a"]).all()
+
+
+@pytest.mark.parametrize("stacked", [False, True])
+def test_a_mixture_of_dirichlets(stacked):
+    counts = np.array([[3, 0, 1], [0, 2, 2], [1, 1, 2]])
+    base = np.array([[2.0, 0.5, 1.0], [0.7, 1.5, 3.0]])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        alpha = base * pm.math.exp(pm.Normal("b") * c)[:, None, None]
+        parts = [pm.Dirichlet.dist(alpha[:, j]) for j in range(2)]
+        z = pm.Mixture("z", [0.3, 0.7], pm.Dirichlet.dist(alpha) if stacked else parts)
+        pm.Multinomial("x", 4, z, observed=counts)
+    alphas = base * np.exp([0, 0.8])[:, None, None]
+    masses = stats.dirichlet_multinomial.pmf(counts[:, None, None], alphas, 4) @ [0.3, 0.7]
+    assert_matches(model, {"b": 0.8}, np.log(masses / 2), [0, 1, 1])

@@ -112,3 +112,25 @@ def test_another_vector_may_be_missing_whole_but_not_in_part():
     np.testing.assert_allclose(result, [softmax(LPI + steps), PI])
     with pytest.raises(dp.ModelError, match="gaps in part of a row"):
         dp.predict_proba(model, point, {"x": GAPPY}, target="c")
+
+
+def test_gaps_in_a_mixture_of_random_walks():
+    x = np.array([[0.2, np.nan, 1.4], [np.nan, -0.5, np.nan], [0.1, 0.6, 0.3]])
+    drifts = np.array([0.5, -0.4])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        start = pm.Normal.dist(pm.Normal("b") * c, 1)
+        walks = [pm.GaussianRandomWalk.dist(d, 0.7, init_dist=start, steps=2) for d in drifts]
+        data = pm.Data("data", np.nan_to_num(x))
+        data.set_value(x)
+        pm.Mixture("x", [0.3, 0.7], walks, observed=data)
+    steps = np.arange(3)
+    covariance = 1 + 0.49 * np.minimum.outer(steps, steps)
+
+    def density(row, k, drift):
+        seen = ~np.isnan(row)
+        mean = 0.8 * k + drift * steps
+        return stats.multivariate_normal.pdf(row[seen], mean[seen], covariance[np.ix_(seen, seen)])
+
+    masses = np.array([[[density(row, k, d) for d in drifts] for k in (0, 1)] for row in x])
+    assert_matches(model, {"b": 0.8}, np.log(masses @ [0.3, 0.7] / 2), [0, 1, 1])
