@@ -25,6 +25,8 @@ _ROWS_CHECKED = 24
 _DRAWS_CHECKED = 3
 # A finer rule is not taken unasked if it needs more joint states than this.
 _AFFORDABLE = 30_000
+# Nor is it taken for the margin's sake alone, once a rule needs more than this.
+_COSTLY = 4_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class QuadratureReport:
     def __str__(self) -> str:
         if not self.orders:
             return "Nothing is integrated numerically: the likelihood is exact."
+        if self.reference_order is None:
+            return f"No rule finer than the orders {self.orders} fits the budget, to check them."
         advice = "The order is high enough."
         if not self.ok:
             advice = f"Raise the order: try order={2 * max(self.orders.values())}."
@@ -91,6 +95,8 @@ class Gauge:
         try:
             reference = self.joint(finer).orders
         except OverBudget:
+            reference = orders
+        if not any(order > orders.get(name, 0) for name, order in reference.items()):
             return QuadratureReport(np.inf, np.inf, orders, None)
         errors = (
             float(np.abs(found[found != true] - true[found != true]).max(initial=0.0))
@@ -157,7 +163,8 @@ def accurate_joint(
             reports[rule] = gauge.error(rule)
         except DataError:  # These draws cannot give some row, which is for the caller to say.
             return integration, joint
-        if _excess(reports[rule]) <= _MARGIN_OF_SAFETY:
+        is_costly = any(x.built.largest > _COSTLY for x in gauge.joint(rule).parts)
+        if _excess(reports[rule]) <= (1 if is_costly else _MARGIN_OF_SAFETY):
             break
     best = min(reports, key=lambda rule: _excess(reports[rule]))
     if not reports[best].ok:

@@ -18,6 +18,7 @@ from pymc_discpost.joint.marginals.collapse import connected
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
 from pymc_discpost.joint.marginals.normal_mass import log_normal_mass
+from pymc_discpost.joint.marginals.reduction import highest_orders
 from pymc_discpost.joint.marginals.unknown import Unknown
 from pymc_discpost.joint.parts import Builder, Part, build_parts
 from pymc_discpost.joint.row_density import RowDensity
@@ -50,7 +51,7 @@ class Joint:
     @property
     def orders(self) -> dict[str, int]:
         """The nodes of each variable that is removed approximately."""
-        return {name: n for part in self.parts for name, n in part.built.orders.items()}
+        return highest_orders(part.built.orders for part in self.parts)
 
     @property
     def is_monte_carlo(self) -> bool:

@@ -15,7 +15,12 @@ from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
 from pymc_discpost.joint.marginals.quadrature import CAPS, Quadrature
-from pymc_discpost.joint.marginals.reduction import OverBudget, Reduction, reduce_terms
+from pymc_discpost.joint.marginals.reduction import (
+    OverBudget,
+    Reduction,
+    highest_orders,
+    reduce_terms,
+)
 from pymc_discpost.joint.marginals.unknown import LogTerm, Unknown
 from pymc_discpost.joint.padding import Padded, padded_groups
 from pymc_discpost.rows.structure import Site
@@ -62,7 +67,7 @@ class Builder:
         noise = self.noise if drawn else None
         reduction = reduce_terms(terms, unknowns, self.inputs, self.quadrature, kept, noise)
         self.removals |= reduction.methods
-        self.orders |= reduction.orders
+        self.orders = highest_orders([self.orders, reduction.orders])
         self.largest = max(self.largest, reduction.largest)
         return reduction
 

@@ -87,7 +87,7 @@ def infer(
     if isinstance(array, Site) and may_be_listed:
         known = request.table.by_observation(array.observations).evaluate
         if (states := finite_support(array.distribution, known)) is not None:
-            probabilities = _along_chain(request, array, states)
+            probabilities = _in_one_pass(request, array, states)
             if probabilities is None:
                 probabilities = _state_probabilities(request, array, states)
             return like_array(probabilities, array, request.table, {"state": list(states)})
@@ -96,8 +96,8 @@ def infer(
     return like_array(values, array, request.table, draws=request.draws)
 
 
-def _along_chain(request: Request, site: Site, states: range) -> np.ndarray | None:
-    """From one pass forwards and one back; None if the latent is no part of a chain."""
+def _in_one_pass(request: Request, site: Site, states: range) -> np.ndarray | None:
+    """From the removal of the latent itself; None if that does not give them."""
     if site.observations is not None or not len(request.table):
         return None
 

@@ -37,7 +37,11 @@ def _some_classes(target: Classes, site: Site, inputs: Inputs, rule: Rule) -> Ch
 @within_bounds.register
 def _some_counts(target: Count, site: Site, inputs: Inputs, rule: Rule) -> Choice:
     lower, upper = _bounds_of(site, inputs)
-    least, _ = bounds(site.distribution, inputs.table.evaluate)
+    least, most = bounds(site.distribution, inputs.table.evaluate)
+    if np.isfinite(most - least):  # A window could miss an atom at the end.
+        choice = enumerate_values(site, inputs.table.evaluate)
+        is_possible = (lower <= choice.value) & (choice.value <= upper)
+        return choice.weighted(choice.value, pt.switch(is_possible, 0.0, -np.inf))
     excess = Unknown(site.name, new_index(site.value.type.shape), "count")
     value = (pt.maximum(lower, least) + excess.index).astype(site.value.dtype)
     log_weight = pt.switch(value <= upper, substitute(site.logp, {site.value: value}), -np.inf)

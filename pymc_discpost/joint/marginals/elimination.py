@@ -114,6 +114,12 @@ class Removal:
         point = pick(pt.moveaxis(self.points, 0, -1), pt.shape_padright(chosen))
         return _cells(self.step.unknowns, point, ())
 
+    def probabilities(self) -> TensorVariable:
+        """For a list of states: each cell's posterior on a last axis, given later unknowns."""
+        [unknown] = self.step.unknowns
+        weights = pt.exp(self.log_parts - logsumexp(self.log_parts, 0, keepdims=True))
+        return pt.moveaxis(weights, 0, -1).reshape((*unknown.index.type.shape, unknown.states))
+
     def mean(self, graph: TensorVariable) -> TensorVariable:
         """A graph's posterior mean over the unknowns. It must read none that has plates."""
         block = self.step.unknowns

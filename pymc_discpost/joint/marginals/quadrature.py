@@ -71,9 +71,19 @@ class Quadrature:
 
     @property
     def limit(self) -> float:
-        """The joint states past which a lower cap is tried."""
-        is_free = self.integration.order is None
-        return min(self.integration.budget, CAPS[self.cap] if is_free else np.inf)
+        """The joint states of the unrefined rule past which a lower cap is tried."""
+        return CAPS[self.cap] if self.integration.order is None else np.inf
+
+    @property
+    def unrefined(self) -> "Quadrature":
+        return replace(self, integration=replace(self.integration, refinement=0))
+
+    def growth(self, unknown: Unknown) -> float:
+        """The factor by which refinement has multiplied the states of a grid of fixed nodes."""
+        if not unknown.order:
+            return 1.0
+        dimensions = round(np.log(unknown.states) / np.log(unknown.order))
+        return self._growth_a_side(dimensions) ** dimensions
 
     def rule_for(self, block: tuple[Unknown, ...]) -> Adaptive | FixedNodes | Window | None:
         """The nodes for unknowns that are removed together; None for a list of states."""
@@ -89,7 +99,9 @@ class Quadrature:
         if len(block) == 1 and block[0].is_unimodal:
             usual //= 2
         rule = Adaptive.of(len(block), order or min(usual, self.cap or usual), refinement)
-        return replace(rule, is_differentiated=self.is_differentiated)
+        # Where integrals nest, the searches multiply, so a further mode waits for a refinement.
+        modes = min(rule.modes, 1 + refinement) if self.cap else rule.modes
+        return replace(rule, modes=modes, is_differentiated=self.is_differentiated)
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Choice:
         """Standard Normal cells."""
@@ -147,8 +159,10 @@ class Quadrature:
 
     def _order(self, default: int, dimensions: int = 1) -> int:
         order = max(self.integration.order or min(default, self.cap or default), 2)
-        growth = 2 if dimensions <= 3 else 2 ** (3 / dimensions)
-        return int(np.ceil(order * growth**self.integration.refinement))
+        return int(np.ceil(order * self._growth_a_side(dimensions)))
+
+    def _growth_a_side(self, dimensions: int) -> float:
+        return 2 ** (min(3 / dimensions, 1) * self.integration.refinement)
 
 
 def real_number(

@@ -1,7 +1,8 @@
 """From the terms of a row's density to factors that are free of its unknowns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from math import prod
 
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
@@ -60,12 +61,12 @@ class Reduction:
     @property
     def orders(self) -> dict[str, int]:
         """The nodes of each variable that is removed approximately."""
-        orders = {
-            u.name: step.rule.order if step.rule else u.order
+        return highest_orders(
+            {u.name: order}
             for step in self._steps
             for u in step.unknowns
-        }
-        return {name: order for name, order in orders.items() if order}
+            if (order := step.rule.order if step.rule else u.order)
+        )
 
     def drawn(self, graphs: Sequence[TensorVariable], noise: Noise) -> list[TensorVariable]:
         """The graphs at a draw of all the unknowns from their posterior.
@@ -83,16 +84,32 @@ class Reduction:
         return rebuild(graphs, values, reapply)
 
     def probabilities(self, unknown: Unknown) -> TensorVariable | None:
-        """The posterior of each of its cells along a last axis, if it is part of a chain."""
+        """The posterior of each of its cells along a last axis, if one pass can give that."""
         chain = next((chain for chain in self.chains if unknown in chain.unknowns), None)
-        if chain is None:
+        own = next((x for x in self.removals if unknown in x.step.unknowns), None)
+        if chain is not None:
+            graph = chain.probabilities(unknown)
+            for join in self.joins:
+                graph = substitute(graph, join)
+            later = self.removals
+        elif own is not None:
+            graph = own.probabilities()
+            later = self.removals[[x is own for x in self.removals].index(True) + 1 :]
+            if any(u.plates for x in later for u in x.step.unknowns):
+                return None
+        else:
             return None
-        graph = chain.probabilities(unknown)
-        for join in self.joins:
-            graph = substitute(graph, join)
-        for removal in self.removals:
+        for removal in later:
             graph = removal.mean(graph)
         return graph
+
+
+def highest_orders(each: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    """A variable may be removed in several steps, or by another rule in other rows."""
+    highest: dict[str, int] = {}
+    for orders in each:
+        highest |= {name: max(order, highest.get(name, 0)) for name, order in orders.items()}
+    return highest
 
 
 def reduce_terms(
@@ -134,12 +151,15 @@ def _eliminated(
     factors: list[Factor], unknowns: list[Unknown], quadrature: Quadrature, noise: Noise | None
 ) -> tuple[list[Factor], list[elimination.Removal]]:
     steps = elimination.plan(factors, unknowns, quadrature)
-    for step, states in elimination.joint_states(steps).items():
+    budget = quadrature.integration.budget
+    # The cap is that of the unrefined rule. A lower one would undo the refinement.
+    unrefined = [replace(step, rule=quadrature.unrefined.rule_for(step.unknowns)) for step in steps]
+    sizes = (elimination.joint_states(each).values() for each in (steps, unrefined))
+    for step, states, at_first in zip(steps, *sizes, strict=True):
         is_approximate = any(u.order or u.kind != "states" for u in step.clique)
-        if states > (quadrature.limit if is_approximate else quadrature.integration.budget):
-            raise _over_budget(
-                step, states, quadrature.integration.budget, is_approximate=is_approximate
-            )
+        is_slow = at_first > quadrature.limit * prod(map(quadrature.growth, step.clique))
+        if states > budget or (is_approximate and is_slow):
+            raise _over_budget(step, states, budget, is_approximate=is_approximate)
     return elimination.eliminate(factors, steps, noise)
 
 
