@@ -236,17 +236,16 @@ def parts(case):
 
 
 def information(case):
-    """The value of measuring a cell is the fall in entropy, on average over simulated outcomes."""
-    truth = case.rows(np.arange(60), case.truth)
-    data = {name: truth[name] for name in case.data}
-    hidden = data | {"x": np.full(60, np.nan)}
-    before, after = (
-        entr(case.ask(dp.predict_proba, case.point, x).values).sum(axis=1) for x in (hidden, data)
-    )
-
-    found = case.ask(dp.value_of_information, case.point, hidden).sel(feature="x").values
-    errors = before - after - found
-    assert abs(errors.mean()) < 5 * errors.std() / np.sqrt(len(errors)) + 0.01
+    """The value of measuring x is the mean fall in entropy, by Bayes' rule on a fine grid."""
+    data = case.rows(FEW[:5]) | {"x": np.full(5, np.nan)}
+    before = case.ask(dp.predict_proba, case.point, data).values
+    joint = before[..., None] * norm.pdf(np.linspace(-12, 12, 500), case.point["mu"][:, None], 2)
+    joint /= joint.sum(axis=(1, 2), keepdims=True)
+    entropy = entr(before).sum(axis=1)
+    after = entr(joint).sum(axis=(1, 2)) - entr(joint.sum(axis=1)).sum(axis=1)
+    found = case.ask(dp.value_of_information, case.point, data)
+    assert_allclose(found.sel(feature="x"), entropy - after, atol=0.008)
+    assert (found.values <= entropy[:, None] + 0.008).all(), "A value exceeds the entropy."
 
 
 def prevalence(case):

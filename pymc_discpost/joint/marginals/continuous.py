@@ -21,6 +21,7 @@ from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
 from pymc_discpost.rows.structure import Site
 
 Shape = tuple[int, ...]
+_LARGEST_EXPONENT = 200.0
 
 
 class Rule(Protocol):
@@ -105,6 +106,30 @@ def _mvnormal(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Ch
     mean, factor, is_valid = conditional_normal(site.value, mean, covariance, seen)
     value = mean + (factor * pt.expand_dims(standard.value, -2)).sum(axis=-1)
     return _where_valid(replace(standard, value=value), pt.shape_padright(is_valid))
+
+
+@_integrate.register(pm.MvStudentT)
+def _mvstudent(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
+    """A standard Normal vector, stretched so that its length has nearly the right tails.
+
+    The stretch inverts Bartlett's approximation of an F by a χ², and the weight makes it exact.
+    """
+    nu, mean, scale = site.distribution.parameters[:3]
+    d = site.value.type.shape[-1]
+    standard = rule.normal(site.name, site.value.type.shape)
+    mean, factor, is_valid = conditional_normal(site.value, mean, scale, None)
+    freedom = _positive(nu)
+    rate = 1 / pt.maximum(freedom + d / 2 - 1, 0.5)
+    squares = (standard.value**2).sum(axis=-1)
+    exponent = pt.clip(rate * squares, 1e-12, _LARGEST_EXPONENT)
+    log_stretch = pt.log(freedom * rate * pt.expm1(exponent) / exponent) / 2
+    moves = (factor * pt.expand_dims(standard.value, -2)).sum(axis=-1)
+    value = mean + pt.shape_padright(pt.exp(log_stretch)) * moves
+    log_jacobian = (d - 2) * log_stretch + pt.log(freedom * rate) + exponent
+    norm = pt.gammaln((freedom + d) / 2) - pt.gammaln(freedom / 2) - d / 2 * pt.log(freedom / 2)
+    log_weight = norm - (freedom + d) / 2 * exponent + log_jacobian + squares / 2
+    choice = Choice(value, log_weight, standard.how, standard.unknowns)
+    return _where_valid(choice, is_valid & (nu > 0) & (exponent < _LARGEST_EXPONENT))
 
 
 def _positive(parameter: TensorVariable) -> TensorVariable:

@@ -10,6 +10,7 @@ from pytensor.graph.basic import Constant
 from pytensor.tensor import TensorLike
 from pytensor.tensor.variable import TensorVariable
 
+from pymc_discpost.graph.batch import batch
 from pymc_discpost.graph.edit import broadcast_to, constant, fold, free_inputs, substitute
 from pymc_discpost.joint.marginals.quadrature import real_number
 from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
@@ -17,6 +18,9 @@ from pymc_discpost.rows.structure import Edit, Segment, Site
 
 # Further from its start than this, a bounded value rounds to its bound.
 _REACH = 30.0
+# Where a vector's density is tried, to find its scale. A longer one would take too many trials.
+_STEPS = 4.0 ** np.arange(-12, 16)
+_LONGEST_MEASURED = 12
 
 
 def over_segments(site: Site, standard: Choice) -> Choice:
@@ -57,6 +61,8 @@ def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
     width = constant(1.0)
     if site.is_cellwise:
         width = _where(interval.is_open, _width(log_density, start), width)
+    elif site.event_ndim == 1 and site.value.type.shape[-1] <= _LONGEST_MEASURED:
+        width = _widths(site, segment, start)
     number, choice = real_number(standard, start, width)
     value, log_slope = interval.value(number, start)
     if not site.is_cellwise:
@@ -70,6 +76,20 @@ def _width(log_density: Edit, mode: TensorVariable) -> TensorVariable:
     height = log_density(mode)
     width = pt.exp(pt.clip(-height, -50, 50)) / np.sqrt(2 * np.pi)
     return pt.switch(abs(log_density(mode + width) - height) < 5, width, 1.0)
+
+
+def _widths(site: Site, segment: Segment, mode: TensorVariable) -> TensorVariable:
+    """For each cell of a vector, from the area under the density on the steeper side."""
+    shape = site.value.type.shape
+    mode = disconnected_grad(broadcast_to(mode, shape))
+    moves = np.multiply.outer([_STEPS, -_STEPS], np.eye(shape[-1]))
+    points = mode + constant(moves.reshape(-1, *[1] * (len(shape) - 1), shape[-1]))
+    heights = batch(segment.log_density, {site.value: points.astype(site.value.dtype)})
+    height = substitute(segment.log_density, {site.value: mode.astype(site.value.dtype)})
+    falls = pt.moveaxis(heights - height, 0, -1).reshape((*shape[:-1], *moves.shape[:-1]))
+    shares = pt.exp(pt.minimum(falls.min(axis=-3), 0))
+    areas = (pt.switch(shares > 0, shares, 0.0) * _STEPS[:, None]).sum(axis=-2) * np.log(4)
+    return pt.switch(areas > 0, areas / np.sqrt(np.pi / 2), 1.0)
 
 
 class _Interval:

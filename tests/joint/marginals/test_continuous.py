@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from scipy import integrate, stats
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import expit, gammaln, logsumexp, softmax
 from support.checks import assert_matches, likelihood
 
 import pymc_discpost as dp
@@ -132,3 +132,43 @@ def test_a_mixture_of_dirichlets(stacked):
     alphas = base * np.exp([0, 0.8])[:, None, None]
     masses = stats.dirichlet_multinomial.pmf(counts[:, None, None], alphas, 4) @ [0.3, 0.7]
     assert_matches(model, {"b": 0.8}, np.log(masses / 2), [0, 1, 1])
+
+
+@pytest.mark.parametrize(("nu", "scale"), [(3.0, 1.0), (6.0, 10_000.0)])
+def test_a_student_vector_keeps_the_mass_in_its_tails(nu, scale):
+    x = np.array([1, 0, 1])
+    shape = np.array([[1.0, 0.6], [0.6, 2.0]])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        mean = scale * pm.Normal("b") * c[:, None] * np.ones(2)
+        z = pm.MvStudentT("z", nu=nu, mu=mean, scale=scale**2 * shape)
+        pm.Bernoulli("x", logit_p=z.sum(axis=1) / scale / 3, observed=x)
+    totals = [stats.t(nu, 2 * 0.8 * k, np.sqrt(shape.sum())) for k in (0, 1)]
+    ones = np.array([total.expect(lambda t: expit(t / 3)) for total in totals])
+    joint = np.log(np.where(x[:, None], ones, 1 - ones) / 2)
+    assert_matches(model, {"b": 0.8}, joint, [0, 1, 1], tolerance=2e-3)
+
+
+def test_a_mixture_of_vectors_on_a_large_scale():
+    x = np.array([0.4, -1.0, 2.0])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        mean = pm.Normal("b") * c[:, None] * [1e4, 0.01]
+        parts = [pm.MvNormal.dist(mean * k, np.diag([1e8, 1e-4])) for k in (1, -1)]
+        z = pm.Mixture("z", [0.3, 0.7], parts)
+        pm.Logistic("x", z[:, 0] / 1e4 + z[:, 1] * 100, 0.7, observed=x)
+
+    def density(value, mean):
+        return stats.norm(mean, np.sqrt(2)).expect(lambda t: stats.logistic.pdf(value, t, 0.7))
+
+    joint = [[0.3 * density(v, 1.6 * k) + 0.7 * density(v, -1.6 * k) for k in (0, 1)] for v in x]
+    assert_matches(model, {"b": 0.8}, np.log(np.array(joint) / 2), [0, 1, 1], tolerance=2e-3)
+
+
+def test_the_error_of_a_mixture_is_measured():
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        parts = [pm.Laplace.dist(pm.Normal("b") * c, 1), pm.Laplace.dist(2, 1)]
+        pm.Cauchy("x", pm.Mixture("z", [0.5, 0.5], parts), 0.1, observed=[0.4, -1.0, 2.0])
+    with pytest.warns(dp.IntegrationWarning, match="not accurate"):
+        dp.predict_proba(model, {"b": 0.8}, target="c", order=3)
