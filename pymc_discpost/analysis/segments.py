@@ -14,12 +14,13 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.analysis.terms import logp_of
 from pymc_discpost.compat.graphs import (
     AnyMixture,
+    CustomDistRV,
     default_transform,
     support_point,
     transform_range,
     untruncated,
 )
-from pymc_discpost.graph.edit import constant, fold, is_filled_with, scalar_op_name
+from pymc_discpost.graph.edit import constant, fold, is_filled_with, reads, scalar_op_name
 from pymc_discpost.graph.stability import safe_log
 from pymc_discpost.rows.structure import Segment
 
@@ -62,11 +63,23 @@ def _segments(op: Op, rv: TensorVariable, value: TensorVariable) -> list[Segment
     ):
         last_step = scalar_op_name(op.inner_outputs[rv.index]) or ""
         lower, upper = as_bounds(_RANGES.get(last_step, (-np.inf, np.inf)))
+    return [Segment(_double(0), logp_of(rv, value), lower, upper, _typical(rv))]
+
+
+def _typical(rv: TensorVariable) -> TensorVariable:
+    """A value with a high density. For a CustomDist, a parameter may beat the guess of 0."""
+    op = rv.owner.op
     try:
-        typical = support_point(rv)
-    except NotImplementedError:
-        typical = _double(0)
-    return [Segment(_double(0), logp_of(rv, value), lower, upper, typical)]
+        best = support_point(rv)
+    except (NotImplementedError, TypeError):
+        best = _double(0)
+    best = _double(0) if reads(best, [rv]) else best
+    if not isinstance(op, CustomDistRV) or op.ndim_supp or any(op.ndims_params):
+        return best
+    for parameter in op.dist_params(rv.owner):
+        heights = [logp_of(rv, x.astype(rv.dtype)) for x in (best, parameter)]
+        best = pt.switch((heights[1] > heights[0]) | pt.isnan(heights[0]), parameter, best)
+    return best
 
 
 def _atom(position: TensorVariable, log_mass: TensorVariable) -> Segment:

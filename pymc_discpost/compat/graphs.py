@@ -11,6 +11,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 from pymc.data import MinibatchOp as MinibatchOp
+from pymc.distributions.custom import CustomDistRV as CustomDistRV
 from pymc.distributions.distribution import PartialObservedRV as PartialObservedRV
 from pymc.distributions.distribution import support_point as support_point
 from pymc.distributions.mixture import MixtureRV, _HurdleRV

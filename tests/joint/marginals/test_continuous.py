@@ -172,3 +172,22 @@ def test_the_error_of_a_mixture_is_measured():
         pm.Cauchy("x", pm.Mixture("z", [0.5, 0.5], parts), 0.1, observed=[0.4, -1.0, 2.0])
     with pytest.warns(dp.IntegrationWarning, match="not accurate"):
         dp.predict_proba(model, {"b": 0.8}, target="c", order=3)
+
+
+def test_a_custom_latent_that_lies_far_from_zero():
+    x = np.array([5010.0, 4990.0, 5030.0])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        z = pm.CustomDist(
+            "z",
+            5000 + 10 * pm.Normal("b") * c,
+            logp=lambda z, mu: pm.logp(pm.StudentT.dist(4, mu=mu, sigma=5), z),
+        )
+        pm.Normal("x", z, 8, observed=x)
+
+    def density(value, mean):
+        prior = stats.t(4, mean, 5)
+        return prior.expect(lambda z: stats.norm.pdf(value, z, 8), lb=4900, ub=5100)
+
+    joint = np.log([[density(v, 5000 + 8 * k) / 2 for k in (0, 1)] for v in x])
+    assert_matches(model, {"b": 0.8}, joint, [0, 1, 1], tolerance=1e-4)
