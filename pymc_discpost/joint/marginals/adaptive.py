@@ -88,9 +88,11 @@ class Adaptive:
         def with_prior(points: TensorVariable) -> TensorVariable:
             return integrand(points) + _log_normal(points)
 
-        spacing = 0.5 if is_stretched else FINE_SPACING
         is_followed = noise is None and (self.order <= _FOLLOWED_UP_TO or self.scattered)
-        tolerance = 0.1 if is_stretched else 0.0 if is_followed else 0.01
+        # At a kink, the curvature over a short distance would draw all the nodes together.
+        is_coarse = is_stretched or (d > 1 and not is_followed)
+        spacing = 0.5 if is_coarse else FINE_SPACING
+        tolerance = 0.1 if is_coarse else 0.0
         modes = find_modes(with_prior, plates, d, self.modes, spacing, tolerance)
         if is_followed:
             modes = follow_mode(with_prior, modes, spacing)
