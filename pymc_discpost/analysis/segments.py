@@ -53,6 +53,8 @@ def _double(number: TensorLike) -> TensorVariable:
 
 @singledispatch
 def _segments(op: Op, rv: TensorVariable, value: TensorVariable) -> list[Segment]:
+    if not rv.dtype.startswith("float"):  # Its logp may be finite between its values.
+        raise NotImplementedError
     lower, upper = as_bounds(transform_range(default_transform(op, rv), rv.owner.inputs))
     if isinstance(op, pm.Wald):  # Its transform ignores its shift.
         lower = rv.owner.inputs[-1].astype("float64")

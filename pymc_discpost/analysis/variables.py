@@ -14,6 +14,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.partly_observed import find_imputed
+from pymc_discpost.analysis.whole_numbers import takes_whole_numbers
 from pymc_discpost.compat.graphs import MinibatchOp, MinibatchRandomVariable
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.dims import has_dims, like, lowered
@@ -57,7 +58,8 @@ def take_apart(model: pm.Model) -> ModelParts:
     values = [data for _, data in written.values() if isinstance(data, Variable)]
     dim_lengths = [n for n in model.dim_lengths.values() if n not in model.data_vars]
     found = _find_containers([*written, *model.potentials, *values], model, dim_lengths)
-    placeholders = {v: _placeholder(v) for v in [*written, *found]}
+    placeholders = {v: _placeholder(v, takes_whole_numbers(rv)) for v, (rv, _) in written.items()}
+    placeholders |= {v: _placeholder(v) for v in found}
     memo = {v: like(v, placeholder) for v, placeholder in placeholders.items()}
 
     names = {v: v.name for v in model.deterministics if isinstance(v.type, TensorType)}
@@ -129,10 +131,9 @@ def _find_containers(
     return found
 
 
-def _placeholder(variable: Variable) -> TensorVariable:
-    # Truncating some discrete distributions gives a variable of floats.
-    base = getattr(variable.owner and variable.owner.op, "base_rv_op", None)
-    dtype = "int64" if "int" in str(getattr(base, "dtype", "")) else variable.type.dtype
+def _placeholder(variable: Variable, is_whole: bool = False) -> TensorVariable:
+    is_float = variable.type.dtype.startswith("float")
+    dtype = "int64" if is_whole and is_float else variable.type.dtype
     return pt.tensor(variable.name, dtype=dtype, shape=variable.type.shape)
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pymc as pm
+import pytest
 from scipy import stats
 from scipy.integrate import quad
 from scipy.special import logsumexp
+from support.checks import repeated
 
 import pymc_discpost as dp
 
@@ -35,3 +37,27 @@ def test_a_count_with_more_values_than_there_can_be_classes():
     expected = joint[counts, [0, 1]] - logsumexp(joint, axis=0)
     found = dp.log_predictive(model, {"p": 0.3}, {"x": x}, counts, target="k")
     np.testing.assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize("upper", [np.inf, 6.0])
+def test_a_count_stays_a_count_when_it_is_censored_at_floats(upper):
+    counts = np.array([1, 2, 4])
+    x = np.array([0.7, 2.4, 3.6])
+    with pm.Model() as model:
+        k = pm.Censored("k", pm.Poisson.dist(pm.Gamma("mu", 2, 1)), 1.0, upper, observed=counts)
+        pm.Normal("x", k, 0.3, observed=x)
+    masses = np.bincount(
+        np.clip(np.arange(60), 1, upper).astype(int), stats.poisson.pmf(range(60), 2)
+    )
+    joint = masses[:, None] * stats.norm.pdf(x, np.arange(len(masses))[:, None], 0.3)
+    found = dp.log_predictive(model, {"mu": 2.0}, {"x": x}, counts, target="k")
+    np.testing.assert_allclose(np.exp(found), joint[counts, range(3)] / joint.sum(axis=0))
+
+
+def test_the_gaps_of_a_truncated_count_are_whole_numbers():
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", pm.Beta("p", 1, 1), observed=[0, 1, 1])
+        counts = pm.Geometric.dist(0.3 + 0.2 * c)
+        pm.Truncated("x", counts, 2, 4, observed=np.ma.masked_equal([2, 0, 3], 0))
+    filled = dp.impute(model, repeated({"p": 0.5}, 200), target="c", random_seed=0)["x"]
+    assert set(np.unique(filled)) == {2, 3, 4}
