@@ -65,7 +65,8 @@ def _segments(op: Op, rv: TensorVariable, value: TensorVariable) -> list[Segment
     ):
         last_step = scalar_op_name(op.inner_outputs[rv.index]) or ""
         lower, upper = as_bounds(_RANGES.get(last_step, (-np.inf, np.inf)))
-    return [Segment(_double(0), logp_of(rv, value), lower, upper, _typical(rv))]
+    is_heavy = isinstance(op, pm.Cauchy | pm.StudentT | pm.SkewStudentT)
+    return [Segment(_double(0), logp_of(rv, value), lower, upper, _typical(rv), is_heavy)]
 
 
 def _typical(rv: TensorVariable) -> TensorVariable:

@@ -119,13 +119,15 @@ class Segment:
     lower: TensorVariable
     upper: TensorVariable
     typical: TensorVariable
+    has_heavy_tails: bool = False
 
     @property
     def is_unbounded(self) -> bool:
         return is_filled_with(self.lower, -np.inf) and is_filled_with(self.upper, np.inf)
 
     def edited(self, edit: Edit) -> "Segment":
-        return Segment(*(None if x is None else edit(x) for x in vars(self).values()))
+        graphs = {name: x for name, x in vars(self).items() if isinstance(x, Variable)}
+        return replace(self, **{name: edit(x) for name, x in graphs.items()})
 
     def within(self, lower: TensorVariable, upper: TensorVariable) -> "Segment":
         """What is left of it between these bounds, which are inclusive. It is not normalised."""

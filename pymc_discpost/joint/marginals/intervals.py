@@ -65,6 +65,12 @@ def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
         width = _widths(site, segment, start)
     number, choice = real_number(standard, start, width)
     value, log_slope = interval.value(number, start)
+    if segment.has_heavy_tails:  # Under a sinh they fall off exponentially.
+        score = pt.clip(standard.value, -_REACH, _REACH)
+        far = disconnected_grad(start) + disconnected_grad(width) * pt.sinh(score)
+        log_cosh = pt.switch(pt.eq(score, standard.value), pt.log(pt.cosh(score)), -np.inf)
+        value = _where(interval.is_open, far, value)
+        log_slope = _where(interval.is_open, log_cosh, log_slope)
     if not site.is_cellwise:
         log_weight = choice.log_weight.sum() + (segment.log_weight + log_density(value)).sum()
         return replace(choice, value=value, log_weight=log_weight)

@@ -191,3 +191,13 @@ def test_a_custom_latent_that_lies_far_from_zero():
 
     joint = np.log([[density(v, 5000 + 8 * k) / 2 for k in (0, 1)] for v in x])
     assert_matches(model, {"b": 0.8}, joint, [0, 1, 1], tolerance=1e-4)
+
+
+def test_a_cauchy_latent_whose_whole_tail_counts():
+    x = np.array([0, 1, 0])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        pm.Bernoulli("x", logit_p=4 * pm.Cauchy("z", pm.Normal("b") * c, 1), observed=x)
+    ones = np.array([stats.cauchy(0.8 * k).expect(lambda z: expit(4 * z)) for k in (0, 1)])
+    joint = np.log(np.where(x[:, None], ones, 1 - ones) / 2)
+    assert_matches(model, {"b": 0.8}, joint, [0, 1, 1], tolerance=1e-4)
