@@ -108,6 +108,8 @@ def _pymc_has(recipe):
     is_continuous = recipe.distribution.domain != "whole"
     if recipe.wrapper == "inflated" and is_continuous and recipe.role != "latent":
         return False  # PyMC's logp would add the other part's density to the mass at zero.
+    if (recipe.family, recipe.wrapper, recipe.sides) == ("LogitNormal", "Truncated", ("upper",)):
+        return False  # PyMC's CDF is NaN at the open end, so it cannot draw from this.
     try:
         kind, arguments = _distribution(recipe, pt.zeros(2))
         rv = kind.dist(**arguments)
