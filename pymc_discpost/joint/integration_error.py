@@ -143,7 +143,7 @@ def accurate_joint(
     joint = build_joint(analysis, table, integration)
     if joint.is_monte_carlo or not (joint.orders or needs_checking(analysis, table)):
         return integration, joint
-    rows = _hardest_rows(table)
+    rows = _hardest_rows(analysis, table)
     sample = table.take(rows)
     draws = draws.thinned(_DRAWS_CHECKED)
     for name, mass in lost_mass(analysis, sample, draws).items():
@@ -191,11 +191,18 @@ def _ladder(first: Integration, gauge: Gauge) -> Iterator[Integration]:
                 yield rule
 
 
-def _hardest_rows(table: Table) -> np.ndarray:
+def _hardest_rows(analysis: Analysis, table: Table) -> np.ndarray:
     """Some evenly spread, and those with the most gaps, the most observations or extreme values."""
     n = len(table)
     scores = [table.counts(observations) for observations in table.observations]
     scores += [sum(mask.reshape(n, -1).sum(axis=1) for mask in table.gaps.values()) + np.zeros(n)]
+    # The gaps of a parent are the ones that need an integral, and may be few.
+    parents = [site for site in analysis.row.features if site.is_parent]
+    for site in parents[:_ROWS_CHECKED]:
+        holder = table.holder(site)
+        owners = np.arange(n) if site.observations is None else holder.index.to_numpy(int)
+        gaps = table.gaps_of(site)
+        scores.append(np.bincount(owners, gaps.sum(axis=tuple(range(1, gaps.ndim))), n))
     totals = [np.asarray(x.reshape(n, -1).sum(axis=1)).ravel() for x in table.values.values()]
     ends = [end for total in totals[:_ROWS_CHECKED] for end in (total.argmin(), total.argmax())]
     hard = [np.argsort(score, kind="stable")[-4:] for score in scores]

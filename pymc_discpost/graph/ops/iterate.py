@@ -57,6 +57,9 @@ class Iterate(Loop):
         fixed = frontier(self.body, self.state)
         return Program(self.operands, fixed), Program([*self.state, *fixed], self.body)
 
+    def __getstate__(self) -> dict:
+        return {name: x for name, x in vars(self).items() if name != "_programs"}
+
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[False] * len(self.state) for _ in node.inputs]
 

@@ -201,3 +201,16 @@ def test_a_cauchy_latent_whose_whole_tail_counts():
     ones = np.array([stats.cauchy(0.8 * k).expect(lambda z: expit(4 * z)) for k in (0, 1)])
     joint = np.log(np.where(x[:, None], ones, 1 - ones) / 2)
     assert_matches(model, {"b": 0.8}, joint, [0, 1, 1], tolerance=1e-4)
+
+
+def test_the_error_is_measured_on_the_one_row_that_needs_an_integral(rng):
+    z = rng.normal(size=200)
+    others = rng.normal(size=(200, 3))
+    z[101] = others[150:, :2] = np.nan
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=np.arange(200) % 2)
+        parent = pm.Laplace("z", pm.Normal("b") * c, 1, observed=z)
+        pm.Cauchy("x", parent, 0.1, observed=rng.normal(size=200))
+        pm.Normal("others", c[:, None], observed=others)
+    with pytest.warns(dp.IntegrationWarning, match="Against order"):
+        dp.predict_proba(model, {"b": 0.8}, target="c", order=3)
