@@ -210,7 +210,7 @@ def test_the_error_is_measured_on_the_one_row_that_needs_an_integral(rng):
     with pm.Model() as model:
         c = pm.Bernoulli("c", 0.5, observed=np.arange(200) % 2)
         parent = pm.Laplace("z", pm.Normal("b") * c, 1, observed=z)
-        pm.Cauchy("x", parent, 0.1, observed=rng.normal(size=200))
+        pm.Cauchy("x", parent, 1.0, observed=rng.normal(size=200))
         pm.Normal("others", c[:, None], observed=others)
     with pytest.warns(dp.IntegrationWarning, match="Against order"):
         dp.predict_proba(model, {"b": 0.8}, target="c", order=3)
