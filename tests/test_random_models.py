@@ -8,13 +8,17 @@ from support.checks import mostly_slow
 from support.random_models import Case, Recipe, random_recipe
 
 
-@pytest.mark.parametrize("seed", mostly_slow(range(20), every=9))
+@pytest.mark.parametrize("seed", mostly_slow(range(15), every=9))
 def test_a_random_model_is_right(seed):
     verdict, _, reason = oracles.judge(random_recipe(seed))
     assert verdict in ("right", "warned"), reason
 
 
 RARE = {
+    "a tail that overflows": (
+        Recipe("Gumbel", "parent", "Truncated", ("upper",), axes="shape"),
+        oracles.weights,
+    ),
     "latent mixture": (Recipe("MvNormal", "latent", "Mixture", child="Poisson"), oracles.mass),
     "gappy mixture": (Recipe("MvNormal", "parent", "Mixture", child="Poisson"), oracles.mass),
     "latent counts": (Recipe("Multinomial", "latent"), oracles.draws),

@@ -262,7 +262,9 @@ def _reshape(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser
 @_translate.register(Alloc | AllocEmpty)
 def _alloc(op: Op, node: Apply, inputs: list[Variable], normaliser: Normaliser) -> Outputs:
     value, *shape = inputs if isinstance(op, Alloc) else [constant(0, op.dtype), *inputs]
-    return [pt.alloc(value, *(int(normaliser.fixed(n)) for n in shape))]
+    sizes = tuple(int(normaliser.fixed(n)) for n in shape)
+    # One that changes nothing would still hide what lies behind it from the guard of the gradient.
+    return [value if value.type.shape == sizes else pt.alloc(value, *sizes)]
 
 
 @_translate.register(Nonzero)
