@@ -16,7 +16,7 @@ def test_a_random_model_is_right(seed):
 
 RARE = {
     "a tail that overflows": (
-        Recipe("Gumbel", "parent", "Truncated", ("upper",), axes="shape"),
+        Recipe("Gumbel", "parent", "Truncated", ("upper",), 0.01, axes="shape", child="StudentT"),
         oracles.weights,
     ),
     "latent mixture": (Recipe("MvNormal", "latent", "Mixture", child="Poisson"), oracles.mass),
