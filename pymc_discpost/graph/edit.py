@@ -41,6 +41,8 @@ def clone(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
     """The node's op on these inputs, always as a new node."""
     if isinstance(node.op, Elemwise) and (outputs := elementwise_on(node, inputs)):
         outputs[0].tag.__update__(node.outputs[0].tag)
+        outputs[0].owner.tag.__update__(node.tag)
+        outputs[0].name = node.outputs[0].name
         return outputs
     if isinstance(node.op, Alloc):  # Making one searches the whole graph for constant lengths.
         value, *sizes = inputs

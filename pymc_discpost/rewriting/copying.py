@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 from pymc.logprob.transforms import Transform
+from pytensor.compile.ops import ViewOp
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import ancestors
@@ -121,6 +122,10 @@ class Copier:
                 copy.owner.tag.deterministic = getattr(
                     variable.owner.tag, "deterministic", variable.name
                 )
+                # Copying a model can strip the view, and leave the name on what lies behind it.
+                behind = copy.owner.inputs[0].owner if type(copy.owner.op) is ViewOp else None
+                if behind is not None and not hasattr(behind.tag, "deterministic"):
+                    behind.tag.deterministic = copy.owner.tag.deterministic
         for variable in kept(source.potentials):
             pm.Potential(variable.name, self(variable), model, dims.get(variable.name))
 

@@ -159,3 +159,15 @@ def test_the_wrong_trace_or_model_is_refused(monkeypatch):
     monkeypatch.setattr("pymc_discpost.memory._physical_limit", lambda: 10)
     with pytest.raises(dp.DataError, match="GB of memory"):
         dp.predict_proba(model, GAUSS)
+
+
+def test_a_copy_of_a_model_with_a_deterministic_for_each_row():
+    x = np.array([0.0, 1.0, 2.0])
+    w = np.array([0.1, 0.5, 0.9])
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.5, observed=[0, 1, 1])
+        mean = pm.Deterministic("mean", pm.Normal("b") * (c + pm.Data("w", w)))
+        pm.Normal("x", mean, observed=x)
+    joint = np.exp(-((x[:, None] - 0.8 * (w[:, None] + [0, 1])) ** 2) / 2)
+    found = dp.predict_proba(dp.discriminative(model, "c").copy(), {"b": 0.8})
+    np.testing.assert_allclose(found, joint / joint.sum(axis=1, keepdims=True))
