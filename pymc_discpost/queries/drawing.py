@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import reads
 from pymc_discpost.joint.backward import build_sampler
 from pymc_discpost.joint.blocks import in_blocks
 from pymc_discpost.joint.log_probabilities import refuse_impossible
 from pymc_discpost.queries.request import Request
-from pymc_discpost.queries.simulation import can_be_simulated, parameters_of, simulate_gaps
-from pymc_discpost.rows.structure import RowArray, RowModel, Site
+from pymc_discpost.queries.simulation import can_be_simulated, is_leaf, parameters_of, simulate_gaps
+from pymc_discpost.rows.structure import RowArray, RowModel
 from pymc_discpost.types import Seed
 
 
@@ -37,7 +36,7 @@ def drawn_values(
         return results
     gappy = [x for x in analysis.row.features if x in arrays and table.gaps_of(x).any()]
     direct = {x.name for x in gappy if can_be_simulated(x, table.gaps_of(x))}
-    last = {x.name for x in gappy if copies == 1 and _is_leaf(x)} - direct
+    last = {x.name for x in gappy if copies == 1 and x.is_cellwise and is_leaf(x)} - direct
     # Any other feature's gaps are drawn as those of a parent are.
     sites = [
         replace(x, is_parent=True) if x in gappy and x.name not in direct | last else x
@@ -79,12 +78,6 @@ def drawn_values(
                 places = group.positions[array.observations][block.within]
                 result[some, places[places >= 0]] = values[:, places >= 0]
     return results
-
-
-def _is_leaf(site: Site) -> bool:
-    """Whether no other cell or variable reads any of its cells."""
-    is_read = any(reads(x, [site.value]) for x in parameters_of(site.distribution))
-    return site.is_cellwise and not (site.is_parent or is_read)
 
 
 def _copies_as_draws(values: np.ndarray) -> np.ndarray:

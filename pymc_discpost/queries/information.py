@@ -26,6 +26,7 @@ _GRID_SAMPLES = 2000
 _GRID_POINTS = 65
 _MANY_SAMPLES = 20_000
 _QUANTILES = 512
+# The simulated outcomes share about this many sets of nodes, or one for each draw.
 _SETS_OF_NODES = 16
 # How far a grid may miss a class's probability, or the value on every other point of it.
 _TOLERANCE = 4e-3

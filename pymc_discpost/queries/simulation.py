@@ -31,6 +31,12 @@ def parameters_of(distribution: Distribution) -> Iterator[TensorVariable]:
         yield from parameters_of(component)
 
 
+def is_leaf(site: Site) -> bool:
+    """Whether no variable, itself included, has a parameter that reads it."""
+    reads_itself = any(reads(x, [site.value]) for x in parameters_of(site.distribution))
+    return not (site.is_parent or reads_itself)
+
+
 def can_be_simulated(site: Site, gaps: np.ndarray) -> bool:
     """Whether nothing else reads the gaps, and a rule here draws them."""
 
@@ -46,7 +52,7 @@ def can_be_simulated(site: Site, gaps: np.ndarray) -> bool:
         return is_known and all(map(has_completion, distribution.components))
 
     distribution = site.distribution
-    if site.is_parent or any(reads(x, [site.value]) for x in parameters_of(distribution)):
+    if not is_leaf(site):
         return False
     if site.event_ndim == 1 and has_completion(distribution):
         return True

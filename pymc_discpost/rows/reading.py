@@ -103,12 +103,11 @@ def new_table(
     given = _by_full_name(row, {name: data[name] for name in data if name != ROW_NAMES})
     settings = dict(settings)
     changed = {}
-    read = row.inputs
     for placeholder, container in row.containers.items():
         if container.name in given and placeholder not in row.data_columns:
             value = given[str(container.name)]
             # One that nothing reads may be a column that has the length of the new rows.
-            is_read = placeholder in read
+            is_read = placeholder in row.inputs
             changed[placeholder] = (
                 _setting(row, placeholder, value) if is_read else settings[placeholder]
             )
