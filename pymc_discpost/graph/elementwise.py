@@ -1,8 +1,9 @@
 """PyTensor's scalar ops on whole NumPy arrays. Its own fallback calls Python for each cell."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 from importlib import import_module
+from math import prod
 
 import numpy as np
 from pytensor.graph.basic import Constant
@@ -13,6 +14,8 @@ from scipy.special import polygamma
 
 # Below this many cells, a call costs more than its arithmetic.
 _LARGE = 2000
+# Unlike `np.broadcast`, it takes any number of operands, as a sum over many features has.
+_common_shape = lru_cache(maxsize=4096)(np.broadcast_shapes)
 
 
 def _switch(condition: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -60,16 +63,16 @@ def apply_elementwise(
 
     A result that is the same along an axis may be a read-only view that repeats it.
     """
-    cells = np.broadcast(*inputs)
-    if cells.size < _LARGE:
+    shape = _common_shape(*{np.shape(x) for x in inputs})
+    if prod(shape) < _LARGE:
         results = _apply(op, inputs, dtypes)
     else:
         # NumPy is quick only along the axis that is innermost in memory, so that is the longest.
-        order = sorted(range(cells.ndim), key=cells.shape.__getitem__)
+        order = sorted(range(len(shape)), key=shape.__getitem__)
         inputs = [np.ascontiguousarray(_unrepeated(x).transpose(order)) for x in inputs]
-        back = sorted(range(cells.ndim), key=order.__getitem__)
+        back = sorted(range(len(shape)), key=order.__getitem__)
         results = [x.transpose(back) for x in _apply(op, inputs, dtypes)]
-    return [x if x.shape == cells.shape else np.broadcast_to(x, cells.shape) for x in results]
+    return [x if x.shape == shape else np.broadcast_to(x, shape) for x in results]
 
 
 def _unrepeated(array: np.ndarray) -> np.ndarray:

@@ -45,3 +45,9 @@ def test_equal_computations_are_merged_and_others_are_not():
     first, second, third = graph.owner.inputs
     assert first is second is not third
     np.testing.assert_allclose(Interpreter({x: np.array(0.0)})(graph), np.exp([1.5, 1.5, 2.5]))
+
+
+def test_a_sum_of_more_terms_than_numpy_broadcasts_at_once():
+    x = pt.vector("x")
+    total = pt.add(*(x * float(k) for k in range(100)))
+    np.testing.assert_allclose(Interpreter({x: np.array([1.0, 2.0])})(total), [4950, 9900])
