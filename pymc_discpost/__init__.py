@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from pymc_discpost.estimator import DiscriminativeClassifier as DiscriminativeClassifier
     from pymc_discpost.estimator import TableClassifier as TableClassifier
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 
 # The classifiers are left out, so that `import *` works without scikit-learn.
 __all__ = [

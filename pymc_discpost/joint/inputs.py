@@ -25,12 +25,22 @@ class Inputs:
         The arrays with an entry for each row, and those without.
     masks, centres
         For some sites, the placeholder of the cells that are seen, and of a typical row.
+    without_closed_form
+        The names of the vectors whose gaps have proved to need quadrature.
     """
 
-    def __init__(self, table: Table, live: Collection[Site], *, reusable: bool) -> None:
+    def __init__(
+        self,
+        table: Table,
+        live: Collection[Site],
+        *,
+        reusable: bool,
+        without_closed_form: Collection[str] = (),
+    ) -> None:
         self.table = table
         self.live = live
         self.reusable = reusable
+        self.without_closed_form = without_closed_form
         self.rows: dict[Variable, Cells] = dict(table.values)
         self.whole: dict[Variable, np.ndarray] = {}
         self.masks: dict[Site, TensorVariable] = {}

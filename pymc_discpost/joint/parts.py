@@ -16,6 +16,7 @@ from pymc_discpost.joint.marginals.integration import Integration
 from pymc_discpost.joint.marginals.monte_carlo import MonteCarlo
 from pymc_discpost.joint.marginals.quadrature import CAPS, Quadrature
 from pymc_discpost.joint.marginals.reduction import (
+    NoMargin,
     OverBudget,
     Reduction,
     highest_orders,
@@ -122,15 +123,19 @@ def build_parts(
     Graphs that are not to be `differentiated` are quicker, and their gradient may be NaN.
     """
 
-    def part(group: Padded, cap: int | None) -> Part:
+    def part(group: Padded, cap: int | None, stuck: tuple[str, ...] = ()) -> Part:
         quadrature = Quadrature(integration, cap, differentiated)
         rule = MonteCarlo() if integration.method == "monte_carlo" else quadrature
-        builder = Builder(
-            group.analysis, Inputs(group.table, live, reusable=reusable), quadrature, rule
-        )
-        outputs = build(builder)
-        read = [x for x in free_inputs(outputs) if x in builder.inputs.rows or x in builder.noises]
-        stacks = {leaf: _stack(leaf, builder.inputs) for leaf in read}
+        inputs = Inputs(group.table, live, reusable=reusable, without_closed_form=stuck)
+        builder = Builder(group.analysis, inputs, quadrature, rule)
+        try:
+            outputs = build(builder)
+        except NoMargin as error:
+            if error.name in stuck:
+                raise
+            return part(group, cap, (*stuck, error.name))
+        read = [x for x in free_inputs(outputs) if x in inputs.rows or x in builder.noises]
+        stacks = {leaf: _stack(leaf, inputs) for leaf in read}
         return Part(group, builder, batch_all(outputs, stacks), stacks)
 
     def within_budget(group: Padded) -> Part:

@@ -10,7 +10,6 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
-from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, rebuild
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.graph.stability import reapply_with_logs
@@ -23,12 +22,8 @@ from pymc_discpost.joint.marginals.bounded import within_bounds
 from pymc_discpost.joint.marginals.chains import ALWAYS_LISTED
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
 from pymc_discpost.joint.marginals.enumeration import enumerate_values
-from pymc_discpost.joint.marginals.missing import (
-    are_whole_events,
-    event_axes,
-    gaps_as_unknown,
-    seen_logp,
-)
+from pymc_discpost.joint.marginals.intervals import has_free_cells, is_short_vector
+from pymc_discpost.joint.marginals.missing import complete_logp, gaps_as_unknown, seen_logp
 from pymc_discpost.joint.marginals.unknown import Choice, LogTerm, Unknown, new_index
 from pymc_discpost.rows.structure import Site
 
@@ -123,7 +118,7 @@ class RowDensity:
             logp, how = seen
             self._add(site.name, logp, site.present)
         else:
-            return self._add_choice(site, gaps_as_unknown(site, self.inputs), site.present)
+            return self._add_unknown(site)
         if how and self.inputs.gaps(site) is not None:
             self.removals[site.name] = how
 
@@ -164,7 +159,7 @@ class RowDensity:
         if has_bounds and self.target == "as given":
             return self._within_bounds(site)
         if site.is_discrete:
-            return enumerate_values(site, self.inputs.table.evaluate)
+            return enumerate_values(site, self.inputs.table.evaluate, seen)
         return integrate(site, seen, self.rule)
 
     def _add_unknown(self, site: Site) -> None:
@@ -172,10 +167,16 @@ class RowDensity:
         if seen is None:
             return self._add_choice(site, self.choice(site, None))
         self.paths[site.name] = "general path"
-        if (known := seen_logp(site, self.inputs)) is None:
+        known = seen_logp(site, self.inputs)
+        needs_nodes = site.name in self.inputs.without_closed_form
+        if known is None and not (needs_nodes and is_short_vector(site) and has_free_cells(site)):
             return self._add_choice(site, gaps_as_unknown(site, self.inputs), site.present)
-        self._add(site.name, known[0], site.present)
-        self._add_choice(site, self._only_in_gaps(site, self.choice(site, seen), seen))
+        choice = self.choice(site, seen)
+        # One weight for a whole vector holds the density of its seen cells too.
+        is_by_cell = choice.log_weight.ndim == seen.ndim
+        logp = known[0] if known and is_by_cell else complete_logp(site, seen)
+        self._add(site.name, logp, site.present)
+        self._add_choice(site, self._only_in_gaps(site, choice, seen))
 
     def _add_choice(
         self, site: Site, choice: Choice, present: TensorVariable | None = None
@@ -192,21 +193,13 @@ class RowDensity:
         gaps = self.inputs.gaps(site)
         value = pt.switch(seen, site.value, choice.value)
         assert gaps is not None
-        is_known = seen
-        if choice.log_weight.ndim < seen.ndim:
-            if not are_whole_events(site, gaps):
-                raise ModelError(
-                    f'"{site.name}" has gaps in part of a {site.distribution.name} vector that '
-                    "other variables read. Mark the whole vector as missing."
-                )
-            is_known = seen.all(axis=event_axes(site))
+        is_known = seen.all(axis=site.event_axes) if choice.log_weight.ndim < seen.ndim else seen
 
         def only_in_gaps(unknown: Unknown) -> Unknown:
             if unknown.index.type.shape == site.value.type.shape:
                 return replace(unknown, seen=seen, gaps=gaps)
             # It has one cell for a whole vector.
-            whole = {"axis": event_axes(site), "keepdims": unknown.index.ndim == seen.ndim}
-            return replace(unknown, seen=seen.all(**whole), gaps=gaps.any(**whole))
+            return replace(unknown, seen=is_known, gaps=gaps.any(axis=site.event_axes))
 
         unknowns = list(map(only_in_gaps, choice.unknowns))
         return Choice(value, pt.switch(is_known, 0.0, choice.log_weight), choice.how, unknowns)

@@ -204,6 +204,10 @@ class Site(RowArray):
         return not self.value.dtype.startswith("float")
 
     @property
+    def event_axes(self) -> tuple[int, ...]:
+        return tuple(range(-self.event_ndim, 0))
+
+    @property
     def is_cellwise(self) -> bool:
         """Whether its cells are independent, with a term each."""
         return self.event_ndim == 0 and self.logp.type.shape == self.value.type.shape

@@ -155,6 +155,6 @@ def _first_read(
     site = next((s for s in row.features if s.logp is term.graph and not s.is_parent), None)
     if site is not None:
         seen = ~level.gaps_of(site)
-        seen = seen.any(axis=tuple(range(-site.event_ndim, 0)))
+        seen = seen.any(axis=site.event_axes)
         is_read = is_read & seen.reshape(seen.shape + (1,) * (is_read.ndim - seen.ndim))
     return level.index[np.argwhere(is_read)[0, 0]] if is_read.any() else None

@@ -269,9 +269,9 @@ class Case:
 
     def _with_gaps(self, name):
         values = self.truth[name]
-        # A vector that others read can only be missing whole.
-        is_whole = name == "z" and self.recipe.is_vector and self.recipe.role == "parent"
-        rate = 0.5 if name == "z" and self.recipe.role == "parent" else 0.2
+        is_parent = name == "z" and self.recipe.role == "parent"
+        is_whole = is_parent and self.recipe.is_vector and self.recipe.seed % 2 == 0
+        rate = 0.5 if is_parent else 0.2
         gaps = self.rng.random((len(values), 1) if is_whole else values.shape) < rate
         return np.where(gaps, np.nan, values)
 

@@ -12,11 +12,12 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import AnyMixture
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import substitute
+from pymc_discpost.graph.edit import constant, substitute
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.graph.stability import safe_log
-from pymc_discpost.joint.marginals.intervals import over_segments
-from pymc_discpost.joint.marginals.submatrices import conditional_normal
+from pymc_discpost.joint.marginals.intervals import has_free_cells, over_segments
+from pymc_discpost.joint.marginals.missing import dirichlet_margin
+from pymc_discpost.joint.marginals.submatrices import conditional_normal, student_margin
 from pymc_discpost.joint.marginals.unknown import Choice, Unknown, new_index
 from pymc_discpost.rows.structure import Site
 
@@ -39,7 +40,10 @@ class Rule(Protocol):
 
 
 def integrate(site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
-    """The variable's value and log weight in terms of unknowns, given the cells that are `seen`."""
+    """The variable's value and log weight in terms of unknowns, given the cells that are `seen`.
+
+    If a vector has one weight for all its cells, that holds the density of the seen ones too.
+    """
     method = _by_density if site.is_narrowed else _integrate
     return method(site.distribution.op, site, seen, rule)
 
@@ -60,13 +64,8 @@ def _integrate(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rul
 
 
 def _by_density(op: Op | None, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
-    # A vector's cells may depend on each other, but only if each ranges over the whole line.
-    # They then have one weight, so a gap or a mixture's component must be that of them all.
-    is_single = np.prod(site.value.type.shape[:-1]) == 1
-    is_plain = seen is None and len(site.segments) == 1
-    is_free = (is_single or is_plain) and all(segment.is_unbounded for segment in site.segments)
-    if site.segments and (site.is_cellwise or is_free):
-        return over_segments(site, rule.normal(site.name, site.value.type.shape))
+    if site.segments and (site.is_cellwise or has_free_cells(site)):
+        return over_segments(site, rule.normal(site.name, site.value.type.shape), seen)
     what = "must be integrated out" if seen is None else "has gaps that must be integrated out"
     raise ModelError(
         f'"{site.name}" {what}, but no rule fits its {site.distribution.name} distribution, which '
@@ -117,18 +116,27 @@ def _mvstudent(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> C
     nu, mean, scale = site.distribution.parameters[:3]
     d = site.value.type.shape[-1]
     standard = rule.normal(site.name, site.value.type.shape)
-    mean, factor, is_valid = conditional_normal(site.value, mean, scale, None)
+    centre, factor, is_valid = conditional_normal(site.value, mean, scale, seen)
     freedom = _positive(nu)
+    scores = standard.value
+    log_margin = 0.0
+    if seen is not None:  # The gaps are a t of more freedom, and wider if the rest lie far out.
+        log_margin, distance = student_margin(site.value, freedom, mean, scale, seen)
+        size = seen.sum(axis=-1)
+        factor *= pt.shape_padright(pt.sqrt((freedom + distance) / (freedom + size)), 2)
+        freedom += size
+        d -= size
+        scores = pt.switch(seen, 0.0, scores)
     rate = 1 / pt.maximum(freedom + d / 2 - 1, 0.5)
-    squares = (standard.value**2).sum(axis=-1)
+    squares = (scores**2).sum(axis=-1)
     exponent = pt.clip(rate * squares, 1e-12, _LARGEST_EXPONENT)
     log_stretch = pt.log(freedom * rate * pt.expm1(exponent) / exponent) / 2
-    moves = (factor * pt.expand_dims(standard.value, -2)).sum(axis=-1)
-    value = mean + pt.shape_padright(pt.exp(log_stretch)) * moves
+    moves = (factor * pt.expand_dims(scores, -2)).sum(axis=-1)
+    value = centre + pt.shape_padright(pt.exp(log_stretch)) * moves
     log_jacobian = (d - 2) * log_stretch + pt.log(freedom * rate) + exponent
     norm = pt.gammaln((freedom + d) / 2) - pt.gammaln(freedom / 2) - d / 2 * pt.log(freedom / 2)
     log_weight = norm - (freedom + d) / 2 * exponent + log_jacobian + squares / 2
-    choice = Choice(value, log_weight, standard.how, standard.unknowns)
+    choice = Choice(value, log_margin + log_weight, standard.how, standard.unknowns)
     return _where_valid(choice, is_valid & (nu > 0) & (exponent < _LARGEST_EXPONENT))
 
 
@@ -142,16 +150,20 @@ def _where_valid(choice: Choice, is_valid: TensorVariable) -> Choice:
 
 @_integrate.register(pm.Dirichlet)
 def _break_sticks(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -> Choice:
-    """Share j is a Beta(α_j, Σ_{i>j} α_i) fraction of what the earlier shares leave."""
+    """Share j is a Beta(α_j, Σ_{i>j} α_i) fraction of what the earlier and the seen ones leave."""
     [concentration] = site.distribution.parameters
     *cells, count = site.value.type.shape
-    alpha = pt.expand_dims(_positive(concentration), -2)
+    alpha = _positive(concentration)
+    unseen = pt.expand_dims(alpha if seen is None else pt.switch(seen, 0.0, alpha), -2)
     current = np.eye(count)[:-1]
     later = np.triu(np.ones((count, count)), 1)[:-1]
-    sticks = rule.sticks(
-        site.name, tuple(cells), (alpha * current).sum(-1), (alpha * later).sum(-1)
-    )
+    own, rest = ((unseen * mask).sum(-1) for mask in (current, later))
+    sticks = rule.sticks(site.name, tuple(cells), _positive(own), _positive(rest))
     fractions = [pt.shape_padright(stick.value) for stick in sticks]
+    if seen is not None:  # A seen share takes nothing, and the last gap all that is left.
+        for j, fraction in enumerate(fractions):
+            is_gap, has_more = (pick(x, constant(j))[..., None] > 0 for x in (own, rest))
+            fractions[j] = is_gap * pt.switch(has_more, fraction, 1.0)
     value = pt.mul(
         *(
             pt.switch(current[j], fraction, pt.switch(later[j], 1 - fraction, 1.0))
@@ -159,6 +171,9 @@ def _break_sticks(op: Op, site: Site, seen: TensorVariable | None, rule: Rule) -
         )
     )
     log_weight = pt.add(*(stick.log_weight for stick in sticks))
+    if seen is not None:
+        value *= pt.maximum(1 - pt.switch(seen, site.value, 0.0).sum(axis=-1, keepdims=True), 0)
+        log_weight += dirichlet_margin(site.value, alpha, seen)
     choice = Choice(
         value, log_weight, sticks[0].how, list({u: 0 for s in sticks for u in s.unknowns})
     )

@@ -1,6 +1,8 @@
 """Sum a discrete variable over its values."""
 
 import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
 from pymc_discpost.graph.edit import constant, substitute
@@ -9,8 +11,11 @@ from pymc_discpost.rows.structure import Site
 from pymc_discpost.rows.support import Known, bounds, least_value
 
 
-def enumerate_values(site: Site, known: Known) -> Choice:
-    """One state for each value; for a count without an upper bound, its excess over the lower."""
+def enumerate_values(site: Site, known: Known, seen: TensorVariable | None = None) -> Choice:
+    """One state for each value; for a count without an upper bound, its excess over the lower.
+
+    A vector keeps the cells that are `seen`, and its weight holds their probability too.
+    """
     lower, upper = bounds(site.distribution, known)
     first = constant(int(lower)) if np.isfinite(lower) else least_value(site.distribution)
     # A vector's cells each take every value, and its density rules out what they cannot share.
@@ -28,4 +33,6 @@ def enumerate_values(site: Site, known: Known) -> Choice:
         unknown = Unknown(site.name, index, states=int(upper - lower) + 1)
         how = f"summed over {unknown.states} values"
     value = (index + first if lower else index).astype(site.value.dtype)
+    if seen is not None and not site.is_cellwise:
+        value = pt.switch(seen, site.value, value)
     return Choice(value, substitute(site.logp, {site.value: value}), how, [unknown])

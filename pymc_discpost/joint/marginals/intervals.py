@@ -23,18 +23,26 @@ _STEPS = 4.0 ** np.arange(-12, 16)
 _LONGEST_MEASURED = 12
 
 
-def over_segments(site: Site, standard: Choice) -> Choice:
+def has_free_cells(site: Site) -> bool:
+    """Whether each cell ranges over the whole line, as it must if they depend on each other."""
+    return bool(site.segments) and all(segment.is_unbounded for segment in site.segments)
+
+
+def is_short_vector(site: Site) -> bool:
+    """Whether it has few enough cells for the scale of each to be measured."""
+    return site.event_ndim == 1 and site.value.type.shape[-1] <= _LONGEST_MEASURED
+
+
+def over_segments(site: Site, standard: Choice, seen: TensorVariable | None) -> Choice:
     """The variable in terms of a `standard` Normal and, if it has several segments, their index."""
-    choices = [_of_segment(site, segment, standard) for segment in site.segments]
+    choices = [_of_segment(site, segment, standard, seen) for segment in site.segments]
     if len(choices) == 1:
         return choices[0]
-    shape = site.value.type.shape
-    index = new_index(shape if site.is_cellwise else (1,) * len(shape))
+    index = new_index(site.value.type.shape[: site.value.ndim - site.event_ndim])
     unknowns = [replace(unknown, is_unimodal=True) for unknown in standard.unknowns]
-    log_weight = chosen(index, [choice.log_weight for choice in choices])
     return Choice(
-        chosen(index, [choice.value for choice in choices]),
-        log_weight if site.is_cellwise else log_weight.sum(),
+        chosen(pt.shape_padright(index, site.event_ndim), [choice.value for choice in choices]),
+        chosen(index, [choice.log_weight for choice in choices]),
         standard.how,
         [*unknowns, Unknown(site.name, index, states=len(choices))],
     )
@@ -48,7 +56,9 @@ def chosen(index: TensorVariable, options: Sequence[TensorVariable]) -> TensorVa
     return result
 
 
-def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
+def _of_segment(
+    site: Site, segment: Segment, standard: Choice, seen: TensorVariable | None
+) -> Choice:
     if segment.log_density is None:
         return standard.weighted(segment.lower, segment.log_weight)
     interval = _Interval(segment.lower, segment.upper)
@@ -61,7 +71,7 @@ def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
     width = constant(1.0)
     if site.is_cellwise:
         width = _where(interval.is_open, _width(log_density, start), width)
-    elif site.event_ndim == 1 and site.value.type.shape[-1] <= _LONGEST_MEASURED:
+    elif is_short_vector(site):
         width = _widths(site, segment, start)
     number, choice = real_number(standard, start, width)
     value, log_slope = interval.value(number, start)
@@ -71,10 +81,15 @@ def _of_segment(site: Site, segment: Segment, standard: Choice) -> Choice:
         log_cosh = pt.switch(pt.eq(score, standard.value), pt.log(pt.cosh(score)), -np.inf)
         value = _where(interval.is_open, far, value)
         log_slope = _where(interval.is_open, log_cosh, log_slope)
-    if not site.is_cellwise:
-        log_weight = choice.log_weight.sum() + (segment.log_weight + log_density(value)).sum()
-        return replace(choice, value=value, log_weight=log_weight)
-    return choice.weighted(value, segment.log_weight + log_slope + log_density(value))
+    if site.is_cellwise:
+        return choice.weighted(value, segment.log_weight + log_slope + log_density(value))
+    by_cell = choice.log_weight
+    if seen is not None:
+        value = pt.switch(seen, site.value, value)
+        by_cell = pt.switch(seen, 0.0, by_cell)
+    leading = site.value.ndim - site.event_ndim
+    by_vector = (x.sum(axis=range(leading, x.ndim)) for x in (by_cell, log_density(value)))
+    return replace(choice, value=value, log_weight=pt.add(segment.log_weight, *by_vector))
 
 
 def _width(log_density: Edit, mode: TensorVariable) -> TensorVariable:

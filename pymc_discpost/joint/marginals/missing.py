@@ -16,7 +16,7 @@ from pymc_discpost.graph.stability import logsumexp, safe_log
 from pymc_discpost.joint.inputs import Inputs
 from pymc_discpost.joint.marginals.banded import ALWAYS_DENSE
 from pymc_discpost.joint.marginals.intervals import chosen
-from pymc_discpost.joint.marginals.reduction import no_margin
+from pymc_discpost.joint.marginals.reduction import NoMargin
 from pymc_discpost.joint.marginals.submatrices import (
     Patterns,
     find_patterns,
@@ -37,21 +37,20 @@ def seen_logp(site: Site, inputs: Inputs) -> tuple[TensorVariable, str | None] |
         return pt.switch(seen, site.logp, 0.0), None if gaps is None else "their terms dropped"
     assert gaps is not None
     if are_whole_events(site, gaps):
-        is_seen = seen.all(axis=event_axes(site))
-        is_seen = pt.shape_padright(is_seen, site.logp.ndim - is_seen.ndim)
-        return pt.switch(is_seen, site.logp, 0.0), "their terms dropped"
+        return complete_logp(site, seen), "their terms dropped"
     logp = _partly_seen(site.distribution, site.value, find_patterns(seen, gaps, inputs))
     return None if logp is None else (logp, "exact margins of the seen cells, by pattern of gaps")
 
 
-def event_axes(site: Site) -> tuple[int, ...]:
-    """The trailing axes of the value, along which its cells may depend on each other."""
-    return tuple(range(-site.event_ndim, 0))
+def complete_logp(site: Site, seen: TensorVariable) -> TensorVariable:
+    """The log density of the vectors that have no gap, and 0 for the others."""
+    is_seen = seen.all(axis=site.event_axes)
+    return pt.switch(pt.shape_padright(is_seen, site.logp.ndim - is_seen.ndim), site.logp, 0.0)
 
 
 def are_whole_events(site: Site, gaps: np.ndarray) -> bool:
     """Whether the cells that depend on each other are all missing, or none."""
-    return np.array_equal(gaps.any(axis=event_axes(site)), gaps.all(axis=event_axes(site)))
+    return np.array_equal(gaps.any(axis=site.event_axes), gaps.all(axis=site.event_axes))
 
 
 def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
@@ -64,7 +63,7 @@ def gaps_as_unknown(site: Site, inputs: Inputs) -> Choice:
     counts = by_row.sum(axis=1)
     if site.is_discrete:
         if not (values := site.distribution.values):
-            raise no_margin(site.name)
+            raise NoMargin(site.name)
         unknown = Unknown(site.name, new_index(shape), states=len(values), seen=seen, gaps=gaps)
         value = pt.switch(seen, site.value, unknown.index).astype(site.value.dtype)
     elif counts.max() > ALWAYS_DENSE and _is_chain(site):
@@ -130,8 +129,15 @@ def _student(
 def _dirichlet(
     op: Op, distribution: Distribution, value: TensorVariable, patterns: Patterns
 ) -> TensorVariable:
-    proportions = _lumped(value, 1.0, patterns.seen)
-    alpha = _lumped(distribution.parameters[0], None, patterns.seen)
+    return dirichlet_margin(value, distribution.parameters[0], patterns.seen)
+
+
+def dirichlet_margin(
+    value: TensorVariable, concentration: TensorVariable, seen: TensorVariable
+) -> TensorVariable:
+    """The density of the shares that are seen."""
+    proportions = _lumped(value, 1.0, seen)
+    alpha = _lumped(concentration, None, seen)
     cells = (alpha - 1) * safe_log(proportions) - pt.gammaln(_or_one(alpha))
     return pt.gammaln(alpha.sum(axis=-1)) + pt.switch(alpha > 0, cells, 0.0).sum(axis=-1)
 

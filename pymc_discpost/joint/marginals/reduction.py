@@ -25,6 +25,22 @@ class OverBudget(ModelError):
     """A step would combine too many states."""
 
 
+class NoMargin(ModelError):
+    """A vector has gaps, and its other cells have no density in closed form."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+    def __str__(self) -> str:
+        return (
+            f'"{self.name}" has gaps in part of a row whose cells depend on each other, and no '
+            "exact margin is known for the rest. Mark the whole row of it as missing, or use "
+            "independent cells, MvStudentT or any Gaussian distribution. A Multinomial needs its n "
+            "as one number or in pm.Data, and gaps in training too."
+        )
+
+
 @dataclass(frozen=True)
 class Reduction:
     """The `factors` that are left, and how the unknowns went, in that order.
@@ -123,7 +139,7 @@ def reduce_terms(
     """Remove all the unknowns but those that are `kept`: exactly where that can be done."""
     terms, left, gaussians = collapse(terms, [*kept, *unknowns])
     if stuck := [unknown.name for unknown in left if unknown.flat is not None]:
-        raise no_margin(stuck[0])
+        raise NoMargin(stuck[0])
     chains = []
     inner: list[elimination.Removal] = []
     for group, log_states in crowded_groups(terms, [u for u in left if u not in kept]):
@@ -161,16 +177,6 @@ def _eliminated(
         if states > budget or (is_approximate and is_slow):
             raise _over_budget(step, states, budget, is_approximate=is_approximate)
     return elimination.eliminate(factors, steps, noise)
-
-
-def no_margin(name: str) -> ModelError:
-    """The refusal of gaps in a vector whose other cells have no known density."""
-    return ModelError(
-        f'"{name}" has gaps in part of a row whose cells depend on each other, and no exact margin '
-        "is known for the rest. Mark the whole row of it as missing, or use independent cells, "
-        "MvStudentT or any Gaussian distribution. A Multinomial needs its n as one number or in "
-        "pm.Data, and gaps in training too."
-    )
 
 
 def _over_budget(

@@ -70,8 +70,29 @@ def student_logp(
     patterns: Patterns,
 ) -> TensorVariable:
     """The MvStudentT density of the seen cells, which keeps the degrees of freedom."""
-    distance, log_root, is_valid = _distance(value, mean, scale, patterns)
-    size = patterns.seen.sum(axis=-1)
+    return _student_logp(nu, patterns.seen, *_distance(value, mean, scale, patterns))
+
+
+def student_margin(
+    value: TensorVariable,
+    nu: TensorVariable,
+    mean: TensorVariable,
+    scale: TensorVariable,
+    seen: TensorVariable,
+) -> tuple[TensorVariable, TensorVariable]:
+    """The same density, with no factorisation shared, and the seen cells' squared distance."""
+    distance, *rest = _whitened(value, mean, seen, *whitening(_padded(scale, seen)))
+    return _student_logp(nu, seen, distance, *rest), distance
+
+
+def _student_logp(
+    nu: TensorVariable,
+    seen: TensorVariable,
+    distance: TensorVariable,
+    log_root: TensorVariable,
+    is_valid: TensorVariable,
+) -> TensorVariable:
+    size = seen.sum(axis=-1)
     norm = pt.gammaln((nu + size) / 2) - pt.gammaln(nu / 2) - size / 2 * pt.log(nu * np.pi)
     logp = norm - log_root - (nu + size) / 2 * pt.log1p(distance / nu)
     return pt.switch(is_valid & (nu > 0), logp, -np.inf)

@@ -101,17 +101,18 @@ def test_the_missing_parts_of_a_whole_are_lumped(feature, complete, oracle):
     )
 
 
-def test_another_vector_may_be_missing_whole_but_not_in_part():
+def test_a_long_vector_without_a_margin_may_be_missing_whole_but_not_in_part():
+    x = np.tile(X, 4)
     with pm.Model() as model:
         scale = pm.HalfNormal("s", shape=3)[label()]
         step = pm.Laplace.dist(0, scale)
-        pm.RandomWalk("x", innovation_dist=step, init_dist=pm.Normal.dist(), observed=X)
+        pm.RandomWalk("x", innovation_dist=step, init_dist=pm.Normal.dist(), observed=x)
     point = {"s": [0.5, 1, 2]}
-    result = dp.predict_proba(model, point, {"x": [X[0], [np.nan] * 4]}, target="c")
-    steps = stats.laplace.logpdf(np.diff(X[0])[:, None], 0, point["s"]).sum(axis=0)
+    result = dp.predict_proba(model, point, {"x": [x[0], [np.nan] * 16]}, target="c")
+    steps = stats.laplace.logpdf(np.diff(x[0])[:, None], 0, point["s"]).sum(axis=0)
     np.testing.assert_allclose(result, [softmax(LPI + steps), PI])
     with pytest.raises(dp.ModelError, match="gaps in part of a row"):
-        dp.predict_proba(model, point, {"x": GAPPY}, target="c")
+        dp.predict_proba(model, point, {"x": np.tile(GAPPY, 4)}, target="c")
 
 
 def test_gaps_in_a_mixture_of_random_walks():
