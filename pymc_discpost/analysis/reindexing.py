@@ -11,7 +11,8 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.axes import links, origins
-from pymc_discpost.graph.edit import constant, fold, spread, with_shape
+from pymc_discpost.graph.edit import constant, fold, with_shape
+from pymc_discpost.graph.nodes import spread
 from pymc_discpost.graph.ops.gather import Gather, gather, identity_index
 
 

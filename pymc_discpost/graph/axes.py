@@ -28,7 +28,7 @@ from pytensor.tensor.subtensor import IncSubtensor, Subtensor
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import index_tuple, working_axis
-from pymc_discpost.graph.edit import lengths
+from pymc_discpost.graph.nodes import lengths
 
 # For each input, its axis; None for an input that is needed whole.
 Links = list[int | None]

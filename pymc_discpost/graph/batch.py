@@ -1,9 +1,8 @@
 """Give a graph a leading axis: states of a latent, classes, rows, or posterior draws."""
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache, singledispatch
+from functools import singledispatch
 
-import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Apply, Constant, Variable
@@ -15,15 +14,15 @@ from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import working_axis
-from pymc_discpost.graph.edit import (
-    constant,
-    elementwise_on,
+from pymc_discpost.graph.edit import constant, elementwise_on, reapply, rebuild, with_shape
+from pymc_discpost.graph.nodes import (
+    at_rank,
     lengths,
-    reapply,
-    rebuild,
+    output_of,
+    reshaped,
+    shared_number,
+    shuffled,
     spread,
-    tensor_type,
-    with_shape,
 )
 
 
@@ -53,7 +52,7 @@ def batch_all(
         ]
 
     results = rebuild(outputs, dict(replacements), rule)
-    return [pt.atleast_Nd(new, n=old.ndim + 1) for new, old in zip(results, outputs, strict=True)]
+    return [at_rank(new, old.ndim + 1) for new, old in zip(results, outputs, strict=True)]
 
 
 def batch_last(
@@ -116,38 +115,22 @@ def _elementwise(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variab
 
 @batch_node.register(DimShuffle)
 def _transpose(op: DimShuffle, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
-    return [_shuffled(inputs[0], (0, *(a if a == "x" else a + 1 for a in op.new_order)))]
+    return [shuffled(inputs[0], (0, *(a if a == "x" else a + 1 for a in op.new_order)))]
 
 
 def _with_leading_axis(tensor: TensorVariable) -> TensorVariable:
     if isinstance(tensor, Constant):
         data = tensor.data[None]
-        return _number(data.tobytes(), data.dtype, data.shape) if data.size == 1 else constant(data)
-    return _shuffled(tensor, ("x", *range(tensor.type.ndim)))
+        return shared_number(data) if data.size == 1 else constant(data)
+    return shuffled(tensor, ("x", *range(tensor.type.ndim)))
 
 
-@lru_cache(maxsize=1024)
-def _number(value: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> TensorVariable:
-    return constant(np.frombuffer(value, dtype).reshape(shape).copy())
-
-
-def _shuffled(tensor: TensorVariable, order: tuple[int | str, ...]) -> TensorVariable:
-    """Two transposes are made one, or they would be most of a graph that has gained many axes."""
-    if tensor.owner and isinstance(first := tensor.owner.op, DimShuffle):
-        order = tuple(axis if axis == "x" else first.new_order[axis] for axis in order)
-        [tensor] = tensor.owner.inputs
-    shape = tuple(1 if axis == "x" else tensor.type.shape[int(axis)] for axis in order)
-    op = _dimshuffle(tensor.type.ndim, order)
-    return Apply(op, [tensor], [_variable(tensor.type.dtype, shape)]).outputs[0]
-
-
-@lru_cache(maxsize=1024)
-def _dimshuffle(rank: int, order: tuple[int | str, ...]) -> DimShuffle:
-    return DimShuffle(input_ndim=rank, new_order=order)
-
-
-def _variable(dtype: str, shape: tuple[int | None, ...]) -> TensorVariable:
-    return tensor_type(dtype, shape).make_variable()
+@batch_node.register(CAReduce)
+def _reduction(op: CAReduce, node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+    [result] = node.outputs
+    axes = range(node.inputs[0].ndim) if op.axis is None else op.axis
+    shape = (inputs[0].type.shape[0], *result.type.shape)
+    return [output_of(op.clone(axis=tuple(a + 1 for a in axes)), inputs, result.dtype, shape)]
 
 
 @batch_node.register(SpecifyShape)
@@ -170,7 +153,7 @@ def _new_shape(op: Op, node: Apply, inputs: list[Variable]) -> Sequence[Variable
     sizes = sizes[0] if isinstance(op, Reshape) else sizes
     shape = [lengths(first)[0], *(sizes[a] if n is None else n for a, n in enumerate(static))]
     if isinstance(op, Reshape):
-        return [first.reshape(shape)]
+        return [reshaped(first, shape)]
     return [spread(pt.expand_dims(first, tuple(range(1, 1 + len(shape) - first.ndim))), shape)]
 
 

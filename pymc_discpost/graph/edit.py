@@ -17,6 +17,7 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorConstant, TensorVariable
 
 from pymc_discpost.graph.interpret import Interpreter
+from pymc_discpost.graph.nodes import at_rank, spread, tensor_type
 
 Rule = Callable[[Apply, list[Variable]], Sequence[Variable]]
 
@@ -147,12 +148,6 @@ def frontier(outputs: Sequence[Variable], sources: Collection[Variable]) -> list
     return [variable for variable in found | dict.fromkeys(outputs) if variable not in reached]
 
 
-@lru_cache(maxsize=4096)
-def tensor_type(dtype: str | np.dtype, shape: tuple[int | None, ...]) -> TensorType:
-    """Types are slow to make, and never change, so equal ones are shared."""
-    return TensorType(np.dtype(dtype).name, shape)
-
-
 def constant(value: ArrayLike, dtype: str | None = None) -> TensorConstant:
     """A constant that shares the array's memory, and keeps its precision."""
     array = np.asarray(value, dtype)
@@ -161,7 +156,8 @@ def constant(value: ArrayLike, dtype: str | None = None) -> TensorConstant:
 
 def with_shape(tensor: TensorVariable, shape: Sequence[int | None]) -> TensorVariable:
     """The tensor, with whatever `shape` adds to its static shape."""
-    if all(new is None or old == new for old, new in zip(tensor.type.shape, shape, strict=True)):
+    known = tensor.type.shape
+    if known == shape or all(new in (None, old) for old, new in zip(known, shape, strict=True)):
         return tensor
     return pt.specify_shape(tensor, shape)
 
@@ -177,11 +173,6 @@ def _broadcast_shape(*shapes: tuple[int | None, ...]) -> tuple[int | None, ...]:
         max(set(sizes) - {1}, key=lambda n: n is not None, default=1)
         for sizes in zip(*shapes, strict=True)
     )
-
-
-def lengths(tensor: TensorVariable) -> list:
-    """The shape, with plain integers wherever it is static."""
-    return [Shape_i(axis)(tensor) if n is None else n for axis, n in enumerate(tensor.type.shape)]
 
 
 def scalar_op_name(variable: Variable) -> str | None:
@@ -203,17 +194,8 @@ def only_rearranges(op: Op) -> bool:
 
 def broadcast_to(tensor: TensorVariable, shape: Sequence[int]) -> TensorVariable:
     """The tensor with this static shape."""
-    tensor = pt.atleast_Nd(tensor, n=len(shape))
+    tensor = at_rank(tensor, len(shape))
     return tensor if tensor.type.shape == tuple(shape) else spread(tensor, shape)
-
-
-def spread(tensor: TensorVariable, shape: Sequence[int | TensorVariable]) -> TensorVariable:
-    """`pt.alloc`, without its search of the whole graph for lengths that are constant."""
-    static = [None if isinstance(n, Variable) else int(n) for n in shape]
-    sizes = [n if isinstance(n, Variable) else constant(n, "int64") for n in shape]
-    padded = pt.atleast_Nd(tensor, n=len(shape))
-    result = pt.tensor(dtype=tensor.dtype, shape=static)
-    return Apply(Alloc(), [padded, *sizes], [result]).outputs[0]
 
 
 def descendants(outputs: Sequence[Variable], sources: Iterable[Variable]) -> set[Variable]:

@@ -13,13 +13,13 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import (
     fold_node,
-    lengths,
     only_rearranges,
     reapply,
     rebuild,
     scalar_op_name,
     with_shape,
 )
+from pymc_discpost.graph.nodes import lengths
 
 
 def lower(outputs: Sequence[Variable]) -> list[TensorVariable]:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_all, stack_of
-from pymc_discpost.graph.edit import frontier
+from pymc_discpost.graph.edit import descendants, frontier
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.joint.parts import Part
 from pymc_discpost.rows.draws import Draws
@@ -50,14 +52,15 @@ def footprint(
     shared = {**part.inputs.whole, **part.inputs.table.settings, **point}
     shared |= {noise: np.full((1, *noise.type.shape[1:]), 0.5) for noise in _noises(part)}
     evaluate = Interpreter(shared | row_values(part, slice(1)))
-    unvarying = set(ancestors(frontier(outputs, part.stacks.values())))
+    varying = descendants(outputs, part.stacks.values())
     cells = {True: 1, False: 1}
-    for output in outputs:
-        evaluate(output)
-    for variable, value in evaluate.values.items():
-        if variable.owner and isinstance(value, np.ndarray):
-            cells[variable in unvarying] = max(cells[variable in unvarying], value.size)
-    return cells[True], cells[False]
+    for variable in ancestors(outputs):
+        if variable.owner and type(variable.type) is TensorType:
+            shape = variable.type.shape
+            if shape.count(None) > (variable in varying):  # The rows are not all that is unknown.
+                shape = np.shape(evaluate(variable))
+            cells[variable in varying] = max(cells[variable in varying], prod(filter(None, shape)))
+    return cells[False], cells[True]
 
 
 def in_blocks(

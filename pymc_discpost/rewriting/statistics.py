@@ -10,17 +10,10 @@ from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.errors import ModelError
-from pymc_discpost.graph.edit import (
-    frontier,
-    lengths,
-    reapply,
-    rebuild,
-    spread,
-    tensors_read,
-    with_shape,
-)
+from pymc_discpost.graph.edit import frontier, reapply, rebuild, tensors_read, with_shape
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower
+from pymc_discpost.graph.nodes import lengths, spread
 from pymc_discpost.joint.blocks import footprint, row_values
 from pymc_discpost.joint.marginals.submatrices import written_out
 from pymc_discpost.joint.parts import Part

@@ -11,7 +11,8 @@ from pytensor.tensor.random.basic import uniform
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import register_logp
-from pymc_discpost.graph.edit import free_inputs, lengths, substitute
+from pymc_discpost.graph.edit import free_inputs, substitute
+from pymc_discpost.graph.nodes import lengths
 
 
 class ValueGivenRowRV(pm.SymbolicRandomVariable):

@@ -2,7 +2,8 @@
 
 import logging
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -82,6 +83,21 @@ def _scores(case, data, rows, model=None, **options):
     ).values
 
 
+@lru_cache(maxsize=1)
+def _scores_of_few(case):
+    return _scores(case, case.rows(FEW), FEW)
+
+
+@lru_cache(maxsize=1)
+def _scores_in_training(case):
+    return _scores(case, case.training, slice(TRAINING_ROWS))
+
+
+@lru_cache(maxsize=1)
+def _probabilities(case):
+    return case.ask(dp.predict_proba, case.point, case.data)
+
+
 def _assert_same(found, expected):
     assert np.isfinite(expected).all()
     assert_allclose(found, expected, rtol=0, atol=LOG_TOLERANCE)
@@ -92,7 +108,7 @@ def simulation(case):
     truth = case.truth[case.target]
     columns = _by_row(case, case.data)
     if case.has_classes:
-        found = case.ask(dp.predict_proba, case.point, case.data)
+        found = _probabilities(case)
         assert_calibrated(found.values, truth.astype(int) - found.first_label, columns, "the class")
     else:
         found = case.ask(dp.predict, repeated(case.point, 2), case.data, random_seed=case.rng)
@@ -138,7 +154,7 @@ def new_data(case):
     # The same visits for other rows, since a model with shape= keeps its lengths.
     order = case.rng.permutation(TRAINING_ROWS)
     data = case.rows(order, case.training, case.rng)
-    expected = _scores(case, data, order)
+    expected = _scores_in_training(case)[order]
     _assert_same(_scores(case, None, order, case.rewrite(data)), expected)
     if case.recipe.containers:
         model = case.model.copy() if case.recipe.rewritten else case.rewrite(case.training)
@@ -150,7 +166,7 @@ def new_data(case):
 
 def rows(case):
     """Permuting rows and visits permutes the result, and a row alone gets the same."""
-    expected = _scores(case, case.rows(FEW), FEW)
+    expected = _scores_of_few(case)
     order = case.rng.permutation(len(FEW))[: case.rng.choice([1, len(FEW)])]
     _assert_same(_scores(case, case.rows(FEW[order], rng=case.rng), FEW[order]), expected[order])
 
@@ -173,9 +189,7 @@ def gaps(case):
 def weights(case):
     """A weight of 2 is the row twice, and the fitted likelihood is the sum of the predictions."""
     counts = case.rng.integers(0, 3, TRAINING_ROWS)
-    twice = np.repeat(np.arange(TRAINING_ROWS), counts)
-    expected = _scores(case, case.rows(twice), twice).sum()
-    _assert_fitted(case, case.training, expected, weights=counts)
+    _assert_fitted(case, case.training, counts @ _scores_in_training(case), weights=counts)
 
 
 def _assert_fitted(case, data, expected, **options):
@@ -194,8 +208,8 @@ def hiding(case):
     name = case.recipe.features[-1 if case.recipe.role == "feature" else 1]
     data = case.training
     mask = np.broadcast_to(case.rng.random(len(data[name])) < 0.5, data[name].T.shape).T
-    ways = [data, data | {name: np.where(mask, np.nan, data[name])}]
-    expected = np.mean([_scores(case, way, slice(TRAINING_ROWS)).sum() for way in ways])
+    gappy = _scores(case, data | {name: np.where(mask, np.nan, data[name])}, slice(TRAINING_ROWS))
+    expected = np.sum(_scores_in_training(case) + gappy) / 2
     _assert_fitted(case, data, expected, hide=[{name: mask}])
 
 
@@ -204,7 +218,7 @@ def bounds(case):
     truth = case.truth[case.target]
     is_whole = case.has_classes or case.recipe.distribution.domain == "whole"
     if case.has_classes:
-        found = case.ask(dp.predict_proba, case.point, case.data)
+        found = _probabilities(case)
         cut = min(np.sort(truth)[len(truth) // 2], found.first_label + found.shape[1] - 2)
         spans = np.add.reduceat(found.values, [0, int(cut) - found.first_label + 1], axis=1)
     else:
@@ -216,7 +230,7 @@ def bounds(case):
     rows = np.arange(TRAINING_ROWS)
     is_vague = rows % 2 == 0
     masses = np.log(spans[rows, is_above[rows].astype(int)])
-    expected = np.where(is_vague, masses, _scores(case, case.training, rows)).sum()
+    expected = np.where(is_vague, masses, _scores_in_training(case)).sum()
     ends = np.where(is_above[rows, None], [cut + is_whole, np.inf], [-np.inf, cut])
     data = case.training | {case.target: np.where(is_vague, np.nan, truth[rows])}
     _assert_fitted(case, data, expected, within=tuple(ends.T))
@@ -225,7 +239,7 @@ def bounds(case):
 def parts(case):
     """Contributions and the baseline add up to the log-odds."""
     data = case.rows(FEW)
-    probabilities = case.ask(dp.predict_proba, case.point, data)
+    probabilities = _probabilities(case)[FEW]
     pair = np.argsort(probabilities.values.min(axis=0))[-2:]
     between = tuple(probabilities["class"].values[pair].tolist())
     found = case.ask(dp.contributions, case.point, data, between=between)
@@ -274,20 +288,41 @@ def averaging(case):
     """The prediction of a trace is the mean of those of its draws."""
     data = case.rows(FEW)
     points = [case.point, {name: -0.5 * x for name, x in case.point.items()}]
-    each = [case.ask(dp.log_predictive, x, data, case.truth[case.target][FEW]) for x in points]
+    other = case.ask(dp.log_predictive, points[1], data, case.truth[case.target][FEW])
     trace = trace_of(**{name: np.array([[x[name] for x in points]]) for name in case.point})
     found = case.ask(dp.log_predictive, trace, data, case.truth[case.target][FEW])
-    _assert_same(found, np.logaddexp(*each) - np.log(2))
+    _assert_same(found, np.logaddexp(_scores_of_few(case), other) - np.log(2))
 
 
 def saving(case):
     """A fit that was saved, and loaded into its model built anew, predicts as it did."""
-    data = case.rows(FEW)
     with TemporaryDirectory() as folder:
         path = Path(folder, "fit.nc")
         dp.save(path, case.model, repeated(case.point, 2), target=case.target)
         model, _ = dp.load(path, case.build(case.training))
-    _assert_same(_scores(case, data, FEW, model), _scores(case, data, FEW))
+    _assert_same(_scores(case, case.rows(FEW), FEW, model), _scores_of_few(case))
+
+
+def leaving_out(case):
+    """If all draws are the same, a row's held-out score is its plain one."""
+    found = case.ask(dp.loo, repeated(case.point, 50))
+    _assert_same(
+        found.elpd_i if hasattr(found, "elpd_i") else found.loo_i, _scores_in_training(case)
+    )
+
+
+def rules(case):
+    """Another order gives the same scores, and Monte Carlo nearly so, unless they warn."""
+    is_single = not case.recipe.is_vector and case.recipe.layout != "nested"
+    order = case.rng.choice([12, 24, 48, 96] if is_single else [5, 9])
+    with suppress(dp.IntegrationWarning), warnings.catch_warnings():
+        warnings.simplefilter("error", dp.IntegrationWarning)
+        _assert_same(_scores(case, case.rows(FEW), FEW, order=order), _scores_of_few(case))
+    with suppress(dp.IntegrationWarning), warnings.catch_warnings():
+        warnings.simplefilter("error", dp.IntegrationWarning)
+        warnings.filterwarnings("ignore", "These results are approximate")
+        found = _scores(case, case.rows(FEW[:2]), FEW[:2], integration="monte_carlo")
+        assert_allclose(found, _scores_of_few(case)[:2], rtol=0, atol=0.3)
 
 
 def verification(case):
@@ -299,7 +334,9 @@ def verification(case):
 def applicable(case):
     """The oracles, besides `simulation`, that mean something for this model."""
     found = [draws, draws, mass, new_data, rows, gaps, weights, hiding, bounds]
-    found += [averaging, saving, verification]
+    found += [averaging, saving, leaving_out, verification]
+    if case.recipe.role != "feature" or case.recipe.layout == "nested":
+        found.append(rules)
     if case.has_classes:
         found.append(parts)
     if case.recipe.role != "target":

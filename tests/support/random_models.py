@@ -95,7 +95,7 @@ def random_recipe(seed):
             noise=choice([0.15, 0.7]),
             classes=choice([2, 3]),
             containers=choice([True, False]),
-            rewritten=rng.random() < 0.35,
+            rewritten=rng.random() < 0.8,
             seed=seed,
             own_bounds=rng.random() < 0.4,
         )
@@ -282,6 +282,8 @@ class Case:
         return build(self.recipe, data)
 
     def rewrite(self, data):
+        if self.recipe.seed % 3 == 2:
+            return dp.discriminative(self.build(data), self.target, generative_weight=0.5)
         return dp.generative(self.build(data), self.target)
 
     def prior(self, data):
@@ -296,7 +298,7 @@ class Case:
 
     @cached_property
     def model(self):
-        """A plain model is read by each query, which is quicker than a rewrite of it."""
+        """A rewrite on the training rows, or else the plain model, which each query reads anew."""
         return (self.rewrite if self.recipe.rewritten else self.build)(self.training)
 
     def ask(self, query, *arguments, **options):

@@ -9,8 +9,9 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import lengths, with_shape
+from pymc_discpost.graph.edit import with_shape
 from pymc_discpost.graph.lower import lower_node
+from pymc_discpost.graph.nodes import lengths
 
 
 class Contract(Op):

@@ -12,8 +12,9 @@ from pytensor.tensor.variable import TensorVariable
 from pymc_discpost.compat.graphs import advanced_index
 from pymc_discpost.graph.axes import Links, OutputAxis, op_links
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import broadcast_shape, constant, lengths, only_rearranges, with_shape
+from pymc_discpost.graph.edit import broadcast_shape, constant, only_rearranges, with_shape
 from pymc_discpost.graph.lower import lower_node
+from pymc_discpost.graph.nodes import at_rank, lengths, moved, tensor_type
 
 
 class Gather(Op):
@@ -27,7 +28,7 @@ class Gather(Op):
 
     def make_node(self, base: TensorVariable, *indices: TensorVariable) -> Apply:
         shape = broadcast_shape(x.type.shape for x in indices) + base.type.shape[len(indices) :]
-        return Apply(self, [base, *indices], [pt.tensor(dtype=base.dtype, shape=shape)])
+        return Apply(self, [base, *indices], [tensor_type(base.dtype, shape)()])
 
     def perform(self, node: Apply, inputs: list, outputs: list) -> None:
         outputs[0][0] = np.asarray(inputs[0][tuple(inputs[1:])])
@@ -37,7 +38,7 @@ def gather(base: TensorLike, *indices: TensorLike) -> TensorVariable:
     """Index the leading axes of `base`, broadcasting the indices against each other."""
     tensors = [pt.as_tensor(index) for index in indices]
     rank = max(index.ndim for index in tensors)
-    return Gather()(pt.as_tensor(base), *(pt.atleast_Nd(index, n=rank) for index in tensors))
+    return Gather()(pt.as_tensor(base), *(at_rank(index, rank) for index in tensors))
 
 
 def pick(options: TensorVariable, index: TensorVariable) -> TensorVariable:
@@ -83,7 +84,7 @@ def _batch(op: Gather, node: Apply, inputs: list[Variable]) -> list[TensorVariab
     if base.ndim == node.inputs[0].ndim:
         return [gather(base, *indices)]
     if all(index.ndim == rank for index in indices):
-        return [pt.moveaxis(gather(pt.moveaxis(base, 0, len(indices)), *indices), rank, 0)]
+        return [moved(gather(moved(base, 0, len(indices)), *indices), rank, 0)]
     n = lengths(base)[0]
     positions = constant(range(n), "int64") if isinstance(n, int) else pt.arange(n)
     return [gather(base, pt.shape_padright(positions, rank), *indices)]

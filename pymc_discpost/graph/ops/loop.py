@@ -7,7 +7,8 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import HasPullback
-from pymc_discpost.graph.edit import clone, lengths, reapply, rebuild, spread, with_shape
+from pymc_discpost.graph.edit import clone, reapply, rebuild, with_shape
+from pymc_discpost.graph.nodes import lengths, spread
 
 
 class Loop(HasPullback, Op):

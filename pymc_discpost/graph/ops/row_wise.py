@@ -12,9 +12,10 @@ from pytensor.tensor.type import TensorType
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.batch import batch_node
-from pymc_discpost.graph.edit import lengths, spread, substitute, with_shape
+from pymc_discpost.graph.edit import substitute, with_shape
 from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower_node
+from pymc_discpost.graph.nodes import lengths, spread
 
 
 class RowWise(Op):
