@@ -21,8 +21,10 @@ def span_probabilities(request: Request, cuts: ArrayLike, *, keep_draws: bool) -
     request, target = request.without_labels(), request.target
     n_rows = len(request.table)
     n_spans = len(edges) - 1
-    lower = np.floor(edges[:-1]) + 1 if request.analysis.row.target.is_discrete else edges[:-1]
-    within = np.tile(target.read_bounds(lower, edges[1:]), (n_rows, 1))
+    # Bounds are inclusive, but a cut belongs to the span below it, with any atom that lies on it.
+    is_discrete = request.analysis.row.target.is_discrete
+    above = np.floor(edges[1:-1]) + 1 if is_discrete else np.nextafter(edges[1:-1], np.inf)
+    within = np.tile(target.read_bounds(np.append(-np.inf, above), edges[1:]), (n_rows, 1))
     each = request.table.take(np.arange(n_rows).repeat(n_spans))
     spans = request.with_table(replace(each, within=within))
 

@@ -149,6 +149,16 @@ def test_a_count_of_three_or_more_and_a_latent_behind_it():
     np.testing.assert_allclose(spans[:, 1], joint[..., 1:3].sum(axis=(1, 2)), atol=1e-9)
 
 
+def test_an_atom_on_a_cut_is_in_the_span_below():
+    with pm.Model() as model:
+        cost = pm.Censored("cost", pm.Normal.dist(pm.Normal("b")), 0, 2, observed=[0, 0.4, 2])
+        pm.Normal("x", cost, observed=[0.1, 0.5, 1.5])
+    spans = dp.predict_proba(model, {"b": 0.9}, {"x": [NAN]}, target="cost", cuts=[0, 1, 2])
+    np.testing.assert_allclose(
+        spans[0], np.diff([0, *stats.norm.cdf([0, 1], 0.9), 1, 1]), atol=1e-3
+    )
+
+
 def test_imputing_respects_the_bounds_and_predicting_ignores_them():
     model = dp.generative(survival("LogNormal"), "t", within=(LOWER, UPPER))
     trace = repeated({"b": 0.9}, 2000)
