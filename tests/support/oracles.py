@@ -231,7 +231,8 @@ def bounds(case):
     is_vague = rows % 2 == 0
     masses = np.log(spans[rows, is_above[rows].astype(int)])
     expected = np.where(is_vague, masses, _scores_in_training(case)).sum()
-    ends = np.where(is_above[rows, None], [cut + is_whole, np.inf], [-np.inf, cut])
+    above = cut + 1 if is_whole else np.nextafter(cut, np.inf)
+    ends = np.where(is_above[rows, None], [above, np.inf], [-np.inf, cut])
     data = case.training | {case.target: np.where(is_vague, np.nan, truth[rows])}
     _assert_fitted(case, data, expected, within=tuple(ends.T))
 
