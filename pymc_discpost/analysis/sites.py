@@ -69,13 +69,21 @@ class SiteReader:
         return Distribution(node.op, parameters, tuple(map(self.distribution, inner)), values)
 
     def icdf(self) -> TensorVariable | None:
-        """The inverse CDF, at the variable's own placeholder, if PyMC has one."""
+        """The inverse CDF, at the variable's own placeholder, if PyMC has one that works."""
         try:
-            return self._one_row(
-                pm.icdf(self._variable.rv, self._variable.placeholder, warn_rvs=False)
-            )
+            graph = pm.icdf(self._variable.rv, self._variable.placeholder, warn_rvs=False)
+            return self._one_row(graph) if self._gives_numbers(graph) else None
         except (NotImplementedError, RowsMixed):
             return None
+
+    def _gives_numbers(self, icdf: TensorVariable) -> bool:
+        """A truncated distribution's may be NaN in a tail whose bound is infinite."""
+        normalise = self._found.normalise
+        graph = normalise(icdf)
+        quantile = self._found.values[self._variable.name]
+        fixed = {leaf: normalise.evaluate(leaf) for leaf in free_inputs([graph])}
+        levels = (np.full(quantile.type.shape, q, quantile.dtype) for q in (0.02, 0.98))
+        return all(np.isfinite(Interpreter(fixed | {quantile: q})(graph)).all() for q in levels)
 
     def segments(self, *, narrowed: bool) -> tuple[Segment, ...]:
         """The parts of a continuous distribution, within the bounds of its transform."""

@@ -214,3 +214,16 @@ def test_the_error_is_measured_on_the_one_row_that_needs_an_integral(rng):
         pm.Normal("others", c[:, None], observed=others)
     with pytest.warns(dp.IntegrationWarning, match="Against order"):
         dp.predict_proba(model, {"b": 0.8}, target="c", order=3)
+
+
+@pytest.mark.filterwarnings("ignore:These results are approximate")
+def test_monte_carlo_over_a_truncated_latent_whose_inverse_cdf_fails():
+    lower = np.linspace(0, 1, N)
+    with pm.Model() as model:
+        z = pm.Truncated("z", pm.Normal.dist(by_class(), 1), lower=pm.Data("lower", lower))
+        pm.Normal("x", z, 1, observed=X[:, 0])
+    x = X[:, :1]
+    inside = stats.norm.sf(lower[:, None], (A + x) / 2, 0.5**0.5) / stats.norm.sf(lower[:, None], A)
+    expected = softmax(stats.norm.logpdf(x, A, 2**0.5) + np.log(inside), axis=1)
+    found = dp.predict_proba(model, {"a": A}, target="c", integration="monte_carlo")
+    np.testing.assert_allclose(found, expected, atol=0.03)
