@@ -60,7 +60,7 @@ def refuse_impossible(table: Table, rows: np.ndarray, log_densities: np.ndarray)
     if not np.isfinite(log_densities).all():
         row = rows[np.argwhere(~np.isfinite(log_densities))[0, 1]]
         raise DataError(
-            f"Row {table.index[row]!r} has no class probabilities: for some draw, its density is "
+            f"Row {table.name_of(row)} has no class probabilities: for some draw, its density is "
             "zero under every class, or is not finite. Check that its values are ones that the "
             "model can give, and write NaN for any that are not."
         )

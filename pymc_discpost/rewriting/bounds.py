@@ -100,7 +100,7 @@ def with_bounds(model: pm.Model, analysis: Analysis, table: Table, bounds: Bound
         )
         if (crossed := np.flatnonzero(lower > upper)).size:
             raise DataError(
-                f"The bounds of row {table.index[crossed].tolist()[0]!r} are crossed: the lower is "
+                f"The bounds of row {table.name_of(crossed[0])} are crossed: the lower is "
                 f"{lower[crossed[0]]:g}, and the upper {upper[crossed[0]]:g}."
             )
         site = analysis.row.target
@@ -119,13 +119,16 @@ def refuse_empty_bounds(analysis: Analysis, table: Table, integration: Integrati
     if table.within is None or not rows.size:
         return
     joint = build_joint(analysis, table.take(rows), integration)
-    columns = all_log_probabilities(joint, Draws.at(analysis.row.probe))
+    try:
+        columns = all_log_probabilities(joint, Draws.at(analysis.row.probe))
+    except DataError:  # The support of a feature moves with the parameters, and these miss a row.
+        return
     [masses] = joint.analysis.target.log_known(
         columns, np.full(len(rows), np.nan), table.within[rows]
     )
     if (empty := rows[masses == -np.inf]).size:
         raise DataError(
-            f"The bounds of row {table.index[empty].tolist()[0]!r} hold no value that "
+            f"The bounds of row {table.name_of(empty[0])} hold no value that "
             f'"{analysis.target.name}" can take there. Correct them, or leave them open.'
         )
 

@@ -132,6 +132,10 @@ class Table:
         """The table that holds this array: itself, or that of the array's observations."""
         return self.observations.get(array.observations, self) if array.observations else self
 
+    def name_of(self, row: int) -> str:
+        """A row as a message shows it, without NumPy's name for its type."""
+        return repr(self.index[[row]].tolist()[0])
+
     def names_of_entries(self, array: RowArray) -> pd.Index | None:
         """The labels of an array's rows or observations, unless they have only positions."""
         if array.observations is not None:

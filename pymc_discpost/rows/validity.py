@@ -98,7 +98,7 @@ def _check_assertion(assertion: Term, table: Table) -> None:
         position = np.argwhere(~holds.astype(bool))[0]
         raise DataError(
             f"{_values(table, free_inputs([assertion.graph]), position)} in row "
-            f"{table.index[position[0]]!r}, which fails the model's check: {assertion.name}"
+            f"{table.name_of(position[0])}, which fails the model's check: {assertion.name}"
         )
 
 

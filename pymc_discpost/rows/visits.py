@@ -37,7 +37,9 @@ def _from_visits(row: RowModel, frame: pd.DataFrame) -> dict[str, Values]:
         )
     codes, names = pd.factorize(np.asarray(ids), sort=True)
     if (codes < 0).any():
-        raise DataError(f'"{index.name}" has no id in the line {frame.index[codes < 0][0]!r}.')
+        raise DataError(
+            f'"{index.name}" has no id in the line {frame.index[codes < 0].tolist()[0]!r}.'
+        )
     names = pd.Index(names, tupleize_cols=False)
 
     data = {ROW_NAMES: names, index.name: _as_the_model_counts(row, index, codes)}
