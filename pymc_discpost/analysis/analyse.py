@@ -22,7 +22,7 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.rows.arrays import check_cells, current_value
 from pymc_discpost.rows.reading import full_name, training_table
 from pymc_discpost.rows.structure import RowArray, RowModel
-from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.support import finite_support, known_from
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import check_table
 
@@ -58,7 +58,18 @@ class Analysis:
 
     def for_table(self, table: Table) -> "Analysis":
         """The analysis with any further classes that these rows can have, once they are valid."""
-        support = finite_support(self.row.target.distribution, table.evaluate)
+        site = self.row.target
+        support = finite_support(site.distribution, known_from(self.row, table))
+        if (
+            self.target.classes
+            and not support
+            and finite_support(site.distribution, table.evaluate)
+        ):
+            raise DataError(
+                f'The values that "{site.name}" can take depend on a variable that has gaps in '
+                "these rows, and no upper bound. Fill those gaps, or bound that variable with "
+                "pm.Truncated."
+            )
         target = self.target.for_rows(support, table.within)
         return self if target is self.target else replace(self, target=target)
 
@@ -113,7 +124,7 @@ def _read_target(model: pm.Model, row: RowModel, table: Table) -> Target:
     site = row.target
     if not site.is_discrete:
         return Continuous(site.name)
-    classes = finite_support(site.distribution, table.evaluate)
+    classes = finite_support(site.distribution, known_from(row, table))
     is_ordered = not isinstance(site.distribution.op, pm.Categorical)
     if classes is None or (is_ordered and len(classes) > MOST_CLASSES):
         return Count(site.name)

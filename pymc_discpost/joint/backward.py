@@ -58,7 +58,8 @@ def build_sampler(
         return [broadcast_to(x, (copies, *x.type.shape[1:])) for x in drawn]
 
     # Fixed nodes would be all that a draw could be.
-    following = Integration(following="all", refinement=min(integration.refinement, 2))
+    refinement = min(integration.refinement, 2)
+    following = Integration(following="all", refinement=refinement, splits=integration.splits)
     table = table if analysis.row.target.observed is None else with_target(analysis, table)
     return build_parts(analysis, table, following, build, live=live)
 

@@ -8,7 +8,8 @@ import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.rows.structure import Cells, Site
+from pymc_discpost.rows.structure import Cells, RowModel, Site
+from pymc_discpost.rows.support import known_from
 from pymc_discpost.rows.table import Table
 
 
@@ -17,6 +18,8 @@ class Inputs:
 
     Attributes
     ----------
+    known
+        What the table says of a distribution's parameter, such as a bound.
     live
         The sites whose data may change after the graph is built.
     reusable
@@ -31,6 +34,7 @@ class Inputs:
 
     def __init__(
         self,
+        row: RowModel,
         table: Table,
         live: Collection[Site],
         *,
@@ -38,6 +42,7 @@ class Inputs:
         without_closed_form: Collection[str] = (),
     ) -> None:
         self.table = table
+        self.known = known_from(row, table)
         self.live = live
         self.reusable = reusable
         self.without_closed_form = without_closed_form

@@ -116,16 +116,19 @@ class Gauge:
         shape = (len(self._draws), len(self._table))
         target = joint.analysis.target
         conditional = np.empty((target.n_columns, *shape))
-        terms = np.zeros(shape)
-        for block in log_probabilities(joint, self._draws, margin=self._weight > 0):
+        margins = np.zeros(shape)
+        needs_margin = self._weight > 0 or not target.classes
+        for block in log_probabilities(joint, self._draws, margin=needs_margin):
             conditional[:, block.draws, block.rows] = block.log_conditional
             if block.log_margin is not None:
-                terms[block.draws, block.rows] = self._weight * block.log_margin
+                margins[block.draws, block.rows] = block.log_margin
         known = target.log_known(
             conditional, joint.analysis.labels(self._table), self._table.within
         )
         known = np.where(joint.analysis.is_informed(self._table), known, conditional.max(axis=0))
-        return target.predictions(conditional), terms + known
+        # An impossible value, as may stand in for a missing label, would hide any error.
+        terms = np.where(np.isneginf(known), margins, known + self._weight * margins)
+        return target.predictions(conditional), terms
 
 
 def accurate_joint(
@@ -177,18 +180,23 @@ def _ladder(first: Integration, gauge: Gauge) -> Iterator[Integration]:
     yield first
     if first.order is not None:
         return
-    rules = [replace(first, refinement=first.refinement + more) for more in (1, 2)]
+    rules = [replace(first, splits=True), replace(first, refinement=first.refinement + 1)]
+    rules += [replace(rules[1], splits=True), replace(first, refinement=first.refinement + 2)]
     rules += [Integration(following="all", refinement=more) for more in (0, 1)]
     rules += [Integration(), Integration(following="none")]
-    tried = [gauge.joint(first).removals]
+    tried = [_nodes_of(gauge.joint(first))]
     for rule in rules:
         with suppress(OverBudget):
             joint = gauge.joint(rule)
-            if joint.removals not in tried and all(
-                x.built.largest <= _AFFORDABLE for x in joint.parts
-            ):
-                tried.append(joint.removals)
+            _, states = nodes = _nodes_of(joint)
+            if nodes not in tried and states <= _AFFORDABLE:
+                tried.append(nodes)
                 yield rule
+
+
+def _nodes_of(joint: Joint) -> tuple[dict[str, str], int]:
+    """What tells one rule from another: its description, and the most joint states of a step."""
+    return joint.removals, max(part.built.largest for part in joint.parts)
 
 
 def _hardest_rows(analysis: Analysis, table: Table) -> np.ndarray:

@@ -126,7 +126,9 @@ def build_parts(
     def part(group: Padded, cap: int | None, stuck: tuple[str, ...] = ()) -> Part:
         quadrature = Quadrature(integration, cap, differentiated)
         rule = MonteCarlo() if integration.method == "monte_carlo" else quadrature
-        inputs = Inputs(group.table, live, reusable=reusable, without_closed_form=stuck)
+        inputs = Inputs(
+            group.analysis.row, group.table, live, reusable=reusable, without_closed_form=stuck
+        )
         builder = Builder(group.analysis, inputs, quadrature, rule)
         try:
             outputs = build(builder)

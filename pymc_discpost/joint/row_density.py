@@ -23,6 +23,7 @@ from pymc_discpost.joint.marginals.chains import ALWAYS_LISTED
 from pymc_discpost.joint.marginals.continuous import Rule, integrate
 from pymc_discpost.joint.marginals.enumeration import enumerate_values
 from pymc_discpost.joint.marginals.intervals import has_free_cells, is_short_vector
+from pymc_discpost.joint.marginals.jumps import split_at_jumps
 from pymc_discpost.joint.marginals.missing import complete_logp, gaps_as_unknown, seen_logp
 from pymc_discpost.joint.marginals.unknown import Choice, LogTerm, Unknown, new_index
 from pymc_discpost.rows.structure import Site
@@ -151,7 +152,10 @@ class RowDensity:
         return kernel(feature)
 
     def _within_bounds(self, site: Site) -> Choice:
-        return within_bounds(self.analysis.target, site, self.inputs, self.rule)
+        return within_bounds(self.analysis.target, self._split(site), self.inputs, self.rule)
+
+    def _split(self, site: Site) -> Site:
+        return split_at_jumps(site, self.analysis, self.inputs) if self.rule.splits else site
 
     def choice(self, site: Site, seen: TensorVariable | None) -> Choice:
         """A variable in terms of new unknowns, given those of its cells that are `seen`."""
@@ -159,8 +163,8 @@ class RowDensity:
         if has_bounds and self.target == "as given":
             return self._within_bounds(site)
         if site.is_discrete:
-            return enumerate_values(site, self.inputs.table.evaluate, seen)
-        return integrate(site, seen, self.rule)
+            return enumerate_values(site, self.inputs.known, seen)
+        return integrate(self._split(site), seen, self.rule)
 
     def _add_unknown(self, site: Site) -> None:
         seen = self.inputs.seen(site)

@@ -17,7 +17,7 @@ from pymc_discpost.queries.results import by_row
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.screening import column_names
 from pymc_discpost.rows.structure import Site
-from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.support import finite_support, known_from
 from pymc_discpost.types import Fit, RowData
 
 _DRAWS = 200
@@ -132,8 +132,8 @@ def _information(
         block[np.isnan(block)] = 0.0
         if not wanted:
             continue
-        evaluate = request.table.by_observation(site.observations).evaluate
-        support = finite_support(site.distribution, evaluate) if site.is_discrete else None
+        bounds = known_from(request.analysis.row, request.table.by_observation(site.observations))
+        support = finite_support(site.distribution, bounds) if site.is_discrete else None
         simulated = simulated.reshape(len(simulated), *gaps.shape)
         grids = {key: outcomes_of(simulated[:, i, key[1]], support) for key, i in wanted.items()}
         sizes = [len(grid.values) for grid in grids.values()]

@@ -26,7 +26,7 @@ from pymc_discpost.queries.results import like_array
 from pymc_discpost.rewriting.record import rewrite_of
 from pymc_discpost.rows.reading import full_name
 from pymc_discpost.rows.structure import Site, Term
-from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.support import finite_support, known_from
 from pymc_discpost.types import Fit, RowData, Seed
 
 
@@ -85,7 +85,7 @@ def infer(
     row = request.analysis.row
     array = next(x for x in [*row.latents, *row.derived] if x.name == found)
     if isinstance(array, Site) and may_be_listed:
-        known = request.table.by_observation(array.observations).evaluate
+        known = known_from(row, request.table.by_observation(array.observations))
         if (states := finite_support(array.distribution, known)) is not None:
             probabilities = _in_one_pass(request, array, states)
             if probabilities is None:

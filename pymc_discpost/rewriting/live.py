@@ -19,7 +19,7 @@ from pymc_discpost.graph.interpret import Interpreter
 from pymc_discpost.graph.lower import lower
 from pymc_discpost.joint.parts import Part
 from pymc_discpost.rows.structure import RowModel, Site
-from pymc_discpost.rows.support import finite_support
+from pymc_discpost.rows.support import finite_support, known_from
 from pymc_discpost.rows.table import Table
 from pymc_discpost.rows.validity import lookups
 
@@ -61,9 +61,10 @@ def _is_tied_to_its_rows(site: Site, row: RowModel, table: Table) -> bool:
     is_removed = site.observed is None or (site.is_parent and site.value in table.gaps)
     if site.is_discrete and (is_removed or site is row.target):
         fixed = Table(table.index[:1], {})
-        if finite_support(site.distribution, fixed.evaluate) != finite_support(
-            site.distribution, table.evaluate
-        ):
+        without_data, with_data = (
+            finite_support(site.distribution, known_from(row, x)) for x in (fixed, table)
+        )
+        if without_data != with_data:
             return True
     if not isinstance(site.observed, Variable):
         return False

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce, singledispatch
+from math import prod
 
 import numpy as np
 import pymc as pm
@@ -11,11 +12,42 @@ from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.compat.graphs import AnyMixture
-from pymc_discpost.rows.structure import Distribution
+from pymc_discpost.graph.axes import carriers
+from pymc_discpost.graph.batch import batch
+from pymc_discpost.graph.edit import constant, free_inputs
+from pymc_discpost.rows.structure import Distribution, RowModel, Site
+from pymc_discpost.rows.table import Table
 
 # A parameter's values over all the rows, or None if it is not known from the data alone.
 Known = Callable[[TensorVariable], np.ndarray | None]
 Bounds = tuple[float, float]
+# Past this many values a row, a bound that reads other variables counts as not known.
+_MOST_TRIED = 10_000
+
+
+def known_from(row: RowModel, table: Table) -> Known:
+    """What the table says of a parameter. The target and any gaps take each value that they can."""
+    hidden = [x for x in row.sites if x is row.target or x.value in table.gaps]
+
+    def known(graph: TensorVariable) -> np.ndarray | None:
+        leaves = free_inputs([graph])
+        site = next((x for x in hidden if x.value in leaves), None)
+        if site is None:
+            return table.evaluate(graph)
+        values = finite_support(site.distribution, known) if site.is_discrete else None
+        if not values or not _reads_one_cell_each(graph, site):
+            return None
+        if len(values) * prod(filter(None, graph.type.shape)) > _MOST_TRIED:
+            return None
+        each = np.add.outer(values, np.zeros(site.value.type.shape, int))
+        return known(batch(graph, {site.value: constant(each, site.value.dtype)}))
+
+    return known
+
+
+def _reads_one_cell_each(graph: TensorVariable, site: Site) -> bool:
+    axes = [axis for axis, n in enumerate(site.value.type.shape) if n > 1]
+    return all(graph in carriers([graph], site.value, axis) for axis in axes)
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,7 @@ def save(
         **known_in_part,
         "target": row.target.name,
         "classes": _class_names(rewrite),
-        "integration": {name: getattr(rewrite.integration, name) for name in _RULE},
+        "integration": _rule(rewrite.integration),
         "data_groups": [name for name in trace if name in _DATA_GROUPS],
     }
     _FORMAT.write(path, settings, groups | {_EXTRAS: extras})
@@ -195,6 +195,11 @@ def _with_masks_and_bounds(rewrite: Rewrite, settings: dict, arrays: xr.Dataset)
         values.get(settings["within"]["possible"]),
     )
     return replace(rewrite, hide=tuple(hide), within=within)
+
+
+def _rule(integration: Integration) -> dict:
+    """`splits` is left out unless it is set, so that earlier releases can read the rest."""
+    return {name: getattr(integration, name) for name in _RULE + ("splits",) * integration.splits}
 
 
 def _class_names(rewrite: Rewrite) -> list[str]:

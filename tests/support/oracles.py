@@ -21,6 +21,8 @@ from pymc_discpost.graph.interpret import Interpreter
 
 # Two results may each be off by the tolerance of quadrature: 0.01 in a log.
 LOG_TOLERANCE = 0.02
+# Their support moves with the parameters.
+MOVING = ("Uniform", "DiscreteUniform")
 FEW = np.arange(TRAINING_ROWS, TRAINING_ROWS + 8)
 
 
@@ -288,11 +290,15 @@ def new_groups(case):
 def averaging(case):
     """The prediction of a trace is the mean of those of its draws."""
     data = case.rows(FEW)
+    own = _scores_of_few(case)
+    if case.recipe.family in MOVING and "z" in data:  # The other draw could not give its values.
+        data["z"] = np.full(data["z"].shape, np.nan)
+        own = _scores(case, data, FEW)
     points = [case.point, {name: -0.5 * x for name, x in case.point.items()}]
     other = case.ask(dp.log_predictive, points[1], data, case.truth[case.target][FEW])
     trace = trace_of(**{name: np.array([[x[name] for x in points]]) for name in case.point})
     found = case.ask(dp.log_predictive, trace, data, case.truth[case.target][FEW])
-    _assert_same(found, np.logaddexp(_scores_of_few(case), other) - np.log(2))
+    _assert_same(found, np.logaddexp(own, other) - np.log(2))
 
 
 def saving(case):

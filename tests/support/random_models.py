@@ -64,6 +64,13 @@ class Recipe:
     def is_long(self):
         return self.layout in ("long", "nested")
 
+    @property
+    def has_bounds_by_class(self):
+        """Not where a seen value would be an atom in one class, and have a density in another."""
+        has_atoms = self.wrapper == "Censored" and self.distribution.domain != "whole"
+        is_allowed = self.role == "latent" or (self.role != "target" and not has_atoms)
+        return is_allowed and self.seed % 2 == 1
+
     def index_of(self, name):
         """The row of each entry of a variable, as a function of the data."""
         if not self.is_long or name != ("z" if self.role == "feature" else "y"):
@@ -180,7 +187,7 @@ def build(recipe, data, point=None):
             dims += ("column",)
         is_wide = None
         if recipe.own_bounds:
-            is_wide = (w > 0).astype("int64")
+            is_wide = ((c if recipe.has_bounds_by_class else w) > 0).astype("int64")
             for index in ["who", "visit"] if dims[0] == "entry" else []:
                 is_wide = is_wide[model[index]] if index in model.named_vars else is_wide
             is_wide = pt.shape_padright(is_wide, eta.ndim - 1)

@@ -29,7 +29,7 @@ def within_bounds(target: Target, site: Site, inputs: Inputs, rule: Rule) -> Cho
 
 @within_bounds.register
 def _some_classes(target: Classes, site: Site, inputs: Inputs, rule: Rule) -> Choice:
-    choice = enumerate_values(site, inputs.table.evaluate)
+    choice = enumerate_values(site, inputs.known)
     is_possible = gather(inputs.per_row(inputs.table.within), choice.value - target.classes.start)
     return choice.weighted(choice.value, pt.switch(is_possible, 0.0, -np.inf))
 
@@ -37,9 +37,9 @@ def _some_classes(target: Classes, site: Site, inputs: Inputs, rule: Rule) -> Ch
 @within_bounds.register
 def _some_counts(target: Count, site: Site, inputs: Inputs, rule: Rule) -> Choice:
     lower, upper = _bounds_of(site, inputs)
-    least, most = bounds(site.distribution, inputs.table.evaluate)
+    least, most = bounds(site.distribution, inputs.known)
     if np.isfinite(most - least):  # A window could miss an atom at the end.
-        choice = enumerate_values(site, inputs.table.evaluate)
+        choice = enumerate_values(site, inputs.known)
         is_possible = (lower <= choice.value) & (choice.value <= upper)
         return choice.weighted(choice.value, pt.switch(is_possible, 0.0, -np.inf))
     excess = Unknown(site.name, new_index(site.value.type.shape), "count")

@@ -19,7 +19,7 @@ class Integration:
     """The user's `method` and `order`, and the rule that was found accurate enough.
 
     Each step of `refinement` about doubles the nodes. One step of a removal may combine at most
-    `budget` joint states.
+    `budget` joint states. A rule that `splits` integrates on each side of a jump.
     """
 
     method: Method = "quadrature"
@@ -27,6 +27,7 @@ class Integration:
     following: Following = "all but Dirichlets"
     refinement: int = 0
     budget: int = BUDGET
+    splits: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in get_args(Method):

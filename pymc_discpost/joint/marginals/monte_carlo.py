@@ -35,6 +35,7 @@ class MonteCarlo:
 
     noise: list[TensorVariable] = field(default_factory=list)
     follows_posterior = False
+    splits = False
 
     def uniform(self, name: str, shape: tuple[int, ...]) -> Choice:
         self.noise.append(pt.tensor(f"{name}_noise", dtype="float64", shape=shape))

@@ -70,6 +70,10 @@ class Quadrature:
         return self.integration.following != "none"
 
     @property
+    def splits(self) -> bool:
+        return self.integration.splits
+
+    @property
     def limit(self) -> float:
         """The joint states of the unrefined rule past which a lower cap is tried."""
         return CAPS[self.cap] if self.integration.order is None else np.inf

@@ -131,3 +131,46 @@ def test_a_latent_that_nothing_reads_is_dropped():
         pm.Normal("x", mean, observed=X[:, 0])
         pm.Poisson("replicate", pm.math.exp(mean))
     assert_matches(model, {"mu": [0, 1]}, HALF + stats.norm.logpdf(X[:, :1], [0, 1]), Y)
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(1)])
+def test_a_support_that_depends_on_the_class(rows):
+    with pm.Model() as model:
+        c = label()
+        z = pm.Binomial("z", 2 + 5 * c, pm.Beta("p", 1, 1))
+        pm.Normal("x", z, 3, observed=X[:, 0])
+    x = X[rows, 0]
+    counts = np.arange(8)
+    joint = stats.binom.pmf(counts, [[2], [7]], 0.6) * stats.norm.pdf(x[:, None, None], counts, 3)
+    joint /= joint.sum(axis=(1, 2), keepdims=True)
+    found = dp.predict_proba(model, {"p": 0.6}, {"x": x}, target="c")
+    np.testing.assert_allclose(found, joint.sum(axis=2))
+    found = dp.infer(model, {"p": 0.6}, "z", {"x": x}, target="c")
+    np.testing.assert_allclose(found, joint.sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("total", "oracle"),
+    [
+        (lambda **given: pm.Poisson("n", 4, **given), stats.poisson(4)),
+        (lambda **given: pm.Binomial("n", 12, 0.3, **given), stats.binom(12, 0.3)),
+    ],
+)
+def test_a_support_that_depends_on_a_gap(total, oracle):
+    with pm.Model() as model:
+        z = pm.Binomial("z", total(observed=Y + 1), pm.Beta("p", 1, 1, shape=2)[label()])
+        pm.Normal("x", z, 1, observed=X[:, 0])
+    counts = np.arange(40)
+    thinned = stats.binom.pmf(counts[:, None], counts, [[[0.3]], [[0.8]]]) @ oracle.pmf(counts)
+    masses = thinned @ stats.norm.pdf(5, counts)
+    found = dp.predict_proba(model, {"p": [0.3, 0.8]}, {"n": [np.nan], "x": [5]}, target="c")
+    np.testing.assert_allclose(found[0], masses / masses.sum(), atol=1e-6)
+
+
+def test_classes_that_depend_on_an_unbounded_gap_are_refused():
+    with pm.Model() as model:
+        pm.Binomial("k", pm.Poisson("n", 4, observed=Y + 2), pm.Beta("p", 1, 1), observed=Y)
+    found = dp.predict_proba(model, {"p": 0.3}, {"n": [5]}, target="k")
+    np.testing.assert_allclose(found[0], stats.binom.pmf(range(6), 5, 0.3))
+    with pytest.raises(dp.DataError, match="depend on a variable that has gaps"):
+        dp.predict_proba(model, {"p": 0.3}, {"n": [5, np.nan]}, target="k")
