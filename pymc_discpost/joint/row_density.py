@@ -155,7 +155,9 @@ class RowDensity:
         return within_bounds(self.analysis.target, self._split(site), self.inputs, self.rule)
 
     def _split(self, site: Site) -> Site:
-        return split_at_jumps(site, self.analysis, self.inputs) if self.rule.splits else site
+        if not self.rule.follows_posterior:
+            return site
+        return split_at_jumps(site, self.analysis, self.inputs, thresholds=self.rule.splits)
 
     def choice(self, site: Site, seen: TensorVariable | None) -> Choice:
         """A variable in terms of new unknowns, given those of its cells that are `seen`."""

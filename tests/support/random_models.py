@@ -11,6 +11,8 @@ from functools import cached_property
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pytensor.graph import rewrite_graph
+from pytensor.tensor.rewriting.basic import topo_constant_folding
 from support.checks import PYTHON
 from support.distributions import SCALAR, VECTOR, WRAPPERS, wrapped
 
@@ -297,6 +299,8 @@ class Case:
         """PyMC's logp of the target in these rows."""
         covariates = {name: data[name] for name in data if name not in ("c", "x", "y", "z")}
         rv = build(self.recipe, covariates, self.point)[self.target]
+        # The logp of an Interpolated needs its points as plain constants.
+        rv = rewrite_graph(rv, include=(), custom_rewrite=topo_constant_folding)
         return pm.logp(rv, data[self.target]).eval(mode=PYTHON)
 
     @cached_property

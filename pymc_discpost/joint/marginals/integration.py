@@ -19,7 +19,7 @@ class Integration:
     """The user's `method` and `order`, and the rule that was found accurate enough.
 
     Each step of `refinement` about doubles the nodes. One step of a removal may combine at most
-    `budget` joint states. A rule that `splits` integrates on each side of a jump.
+    `budget` joint states. A rule that `splits` integrates on each side of a threshold.
     """
 
     method: Method = "quadrature"

@@ -18,11 +18,13 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.graph.edit import (
+    before_casts,
     constant,
     descendants,
     fold,
     free_inputs,
     scalar_op_name,
+    unexpanded,
 )
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.joint.inputs import Inputs
@@ -34,12 +36,16 @@ _MOST_CELLS = 4
 _MOST_EDGES = 6
 
 
-def split_at_jumps(site: Site, analysis: Analysis, inputs: Inputs) -> Site:
-    """The site with a segment between each two edges; the site itself if it meets none."""
+def split_at_jumps(site: Site, analysis: Analysis, inputs: Inputs, *, thresholds: bool) -> Site:
+    """The site with a segment between each two edges; the site itself if it meets none.
+
+    Without `thresholds`, only the ends of supports count. Many of the other comparisons in PyMC's
+    densities merely choose between two forms of one smooth function.
+    """
     if site.is_discrete or not site.is_cellwise or not site.segments:
         return site
     edges: list[TensorVariable] = []
-    for edge in [*_edges(site, analysis, inputs)][:_MOST_EDGES]:
+    for edge in [*_edges(site, analysis, inputs, thresholds=thresholds)][:_MOST_EDGES]:
         for position, earlier in enumerate(edges):  # A sort by insertion, cell by cell.
             edges[position], edge = pt.minimum(earlier, edge), pt.maximum(earlier, edge)
         edges.append(edge)
@@ -51,7 +57,9 @@ def split_at_jumps(site: Site, analysis: Analysis, inputs: Inputs) -> Site:
     return replace(site, segments=(*atoms, *pieces), is_narrowed=True)
 
 
-def _edges(site: Site, analysis: Analysis, inputs: Inputs) -> Iterator[TensorVariable]:
+def _edges(
+    site: Site, analysis: Analysis, inputs: Inputs, *, thresholds: bool
+) -> Iterator[TensorVariable]:
     row = analysis.row
     later = row.sites[[x.name for x in row.sites].index(site.name) + 1 :]
     # These have no value yet, or will take one that depends on this site's.
@@ -60,7 +68,13 @@ def _edges(site: Site, analysis: Analysis, inputs: Inputs) -> Iterator[TensorVar
     readers = [(x.logp, x) for x in later] + [(x.graph, None) for x in row.potentials]
     found: list[TensorVariable] = []
     for graph, reader in readers:
-        for roots in _roots(graph, site.value):
+        for side, other, reached in _comparisons(graph, site.value):
+            if not thresholds and not (reader and unexpanded(before_casts(other)) is reader.value):
+                continue
+            level = pt.switch(abs(other) < np.inf, other, 0.0).astype("float64")
+            if (roots := _solved(side, level, site.value, reached)) is None:
+                continue
+            roots = fold(roots)
             is_new = not any(equal_computations([roots], [x]) for x in found)
             if is_new and unsettled.isdisjoint(free_inputs([roots])) and _is_inside(roots, site):
                 found.append(roots)
@@ -68,16 +82,16 @@ def _edges(site: Site, analysis: Analysis, inputs: Inputs) -> Iterator[TensorVar
                 yield from _for_each_cell(roots, site, seen)
 
 
-def _roots(graph: TensorVariable, value: Variable) -> Iterator[TensorVariable]:
-    """For each comparison that can be solved for the variable, where its sides are equal."""
+def _comparisons(
+    graph: TensorVariable, value: Variable
+) -> Iterator[tuple[TensorVariable, TensorVariable, set[Variable]]]:
+    """The side that reads the variable and the side that does not, with all that reads it."""
     reached = descendants([graph], [value])
     for step in ancestors([graph]):
         if step in reached and scalar_op_name(step) in _COMPARISONS:
             other, side = sorted(step.owner.inputs, key=reached.__contains__)
             if other not in reached:
-                level = pt.switch(abs(other) < np.inf, other, 0.0).astype("float64")
-                if (roots := _solved(side, level, value, reached)) is not None:
-                    yield fold(roots)
+                yield side, other, reached
 
 
 def _solved(
