@@ -31,11 +31,28 @@ def _solve_triangular(op: Op, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return inverse @ b if op.b_ndim == 2 else (inverse @ b[..., None])[..., 0]
 
 
-# PyTensor's own Python fallback calls these once for each matrix.
+def _search_sorted(
+    op: Op, edges: np.ndarray, values: np.ndarray, *sorter: np.ndarray
+) -> np.ndarray:
+    if sorter or edges.size != edges.shape[-1]:
+        raise np.linalg.LinAlgError
+    return np.searchsorted(edges.ravel(), values, op.side)
+
+
+def _entries(op: Op, vector: np.ndarray, *positions: np.ndarray) -> np.ndarray:
+    is_one_index = len(op.idx_list) == len(positions) == 1 and not isinstance(op.idx_list[0], slice)
+    if not is_one_index or vector.shape[:-1] != (1,) * positions[0].ndim:
+        raise np.linalg.LinAlgError
+    return vector.ravel()[positions[0]]
+
+
+# PyTensor's own Python fallback calls these once for each matrix. One that raises is left to it.
 _STACKED: dict[str, Callable] = {
     "Dot": lambda op, a, b: a @ b,
     "Cholesky": lambda op, a: np.linalg.cholesky(a if op.lower else a.mT, upper=not op.lower),
     "SolveTriangular": _solve_triangular,
+    "SearchsortedOp": _search_sorted,
+    "Subtensor": _entries,
     "SymmetricEigh": lambda op, a: tuple(np.linalg.eigh(a)),
 }
 

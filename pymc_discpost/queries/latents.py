@@ -82,6 +82,7 @@ def infer(
     array = arrays[found]
     may_be_listed = isinstance(array, Site) and array.is_discrete
     request = read_request(rewrite, idata, data, options, with_labels=True, averaged=may_be_listed)
+    request = replace(request, checks_margin=True)
     row = request.analysis.row
     array = next(x for x in [*row.latents, *row.derived] if x.name == found)
     if isinstance(array, Site) and may_be_listed:

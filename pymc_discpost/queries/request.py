@@ -50,6 +50,8 @@ class Request:
         The rule to start from; `rule` is the one that proved accurate.
     prevalence
         The classes' probabilities in the population of the rows, if they were given or estimated.
+    checks_margin
+        Whether the rule must be accurate for p(x) too, as it must to draw latents and gaps.
     """
 
     analysis: Analysis
@@ -58,6 +60,7 @@ class Request:
     integration: Integration
     prevalence: np.ndarray | None = None
     progressbar: bool | None = False
+    checks_margin: bool = False
 
     @property
     def target(self) -> Target:
@@ -76,7 +79,12 @@ class Request:
     @cached_property
     def _accurate(self) -> tuple[Integration, Joint]:
         rule, joint = accurate_joint(
-            self.analysis, self.table, self.integration, self.draws, "for these rows"
+            self.analysis,
+            self.table,
+            self.integration,
+            self.draws,
+            "for these rows",
+            weight=float(self.checks_margin),
         )
         if joint.is_monte_carlo:
             message = "These results are approximate: they rest on Monte Carlo integration."
@@ -192,6 +200,7 @@ def read_request(
         draws,
         _integration(rewrite.integration, options),
         progressbar=options.get("progressbar"),
+        checks_margin=of_features,
     )
     if (hide := options.get("hide")) is not None:
         request = request.hiding(read_masks(analysis.row, table, hide, labels_too=with_labels))

@@ -4,7 +4,7 @@ Such an edge is a comparison: a threshold, as in ``switch(z > 0, ...)``, or the 
 in ``Uniform(0, z)``. A split in the wrong place costs time, but leaves the integral as it is.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, pairwise
 from math import prod
@@ -18,11 +18,12 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.graph.edit import (
-    before_casts,
     constant,
     descendants,
     fold,
     free_inputs,
+    is_filled_with,
+    reads,
     scalar_op_name,
     unexpanded,
 )
@@ -68,9 +69,11 @@ def _edges(
     readers = [(x.logp, x) for x in later] + [(x.graph, None) for x in row.potentials]
     found: list[TensorVariable] = []
     for graph, reader in readers:
-        for side, other, reached in _comparisons(graph, site.value):
-            if not thresholds and not (reader and unexpanded(before_casts(other)) is reader.value):
-                continue
+        reached = descendants([graph], [site.value])
+        if graph not in reached:
+            continue
+        steps = ancestors([graph]) if thresholds else _checks_of_support(reader) if reader else []
+        for side, other in _comparisons(steps, reached):
             level = pt.switch(abs(other) < np.inf, other, 0.0).astype("float64")
             if (roots := _solved(side, level, site.value, reached)) is None:
                 continue
@@ -82,16 +85,31 @@ def _edges(
                 yield from _for_each_cell(roots, site, seen)
 
 
+def _checks_of_support(site: Site) -> Iterator[Variable]:
+    """The conditions on the site's value that decide whether its density is zero."""
+    conditions = [
+        x.owner.inputs[0]
+        for x in ancestors([site.logp])
+        if scalar_op_name(x) == "Switch"
+        and any(is_filled_with(unexpanded(branch), -np.inf) for branch in x.owner.inputs[1:])
+    ]
+    while conditions:
+        condition = conditions.pop()
+        if scalar_op_name(condition) in _COMPARISONS:
+            yield from [condition] * reads(condition, [site.value])
+        elif condition.owner and condition.dtype == "bool":
+            conditions += condition.owner.inputs
+
+
 def _comparisons(
-    graph: TensorVariable, value: Variable
-) -> Iterator[tuple[TensorVariable, TensorVariable, set[Variable]]]:
-    """The side that reads the variable and the side that does not, with all that reads it."""
-    reached = descendants([graph], [value])
-    for step in ancestors([graph]):
+    steps: Iterable[Variable], reached: set[Variable]
+) -> Iterator[tuple[TensorVariable, TensorVariable]]:
+    """For the comparisons among the steps: the side that is `reached`, and the side that is not."""
+    for step in steps:
         if step in reached and scalar_op_name(step) in _COMPARISONS:
             other, side = sorted(step.owner.inputs, key=reached.__contains__)
             if other not in reached:
-                yield side, other, reached
+                yield side, other
 
 
 def _solved(

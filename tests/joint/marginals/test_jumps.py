@@ -71,3 +71,25 @@ def test_the_split_is_saved(tmp_path):
     dp.save(tmp_path / "fit.nc", rewritten, repeated({"mu": MU}, 2))
     loaded, _ = dp.load(tmp_path / "fit.nc", model)
     assert likelihood(loaded, {"mu": MU}) == pytest.approx(likelihood(rewritten, {"mu": MU}))
+
+
+def test_a_narrow_support_far_from_the_prior_mean():
+    y = np.array([130.0, 61.0, 155.0, 98.0])
+    with pm.Model() as model:
+        z = pm.Normal("z", 100 + 20 * mean(), 30)
+        pm.Uniform("y", z - 0.5, z + 0.5, observed=y)
+    masses = np.diff(stats.norm.cdf(y[:, None, None] + [-0.5, 0.5], 100 + 20 * MU[:, None], 30))
+    assert_matches(model, {"mu": MU}, np.log(masses[..., 0] / 2), LABELS, tolerance=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.python_linker
+def test_a_gap_under_a_piecewise_linear_function():
+    knots, heights = [0.0, 2.0, 4.0, 8.0], [0.2, 0.7, 0.5, 0.9]
+    with pm.Model() as model:
+        x = pm.Gamma("x", pm.HalfNormal("a"), 1, observed=[1.0, 3.0, 5.0, 2.5])
+        pm.Bernoulli("c", pt.interp(x, knots, heights), observed=LABELS)
+    grid = np.linspace(0, 30, 30_000)
+    expected = np.average(np.interp(grid, knots, heights), weights=stats.gamma.pdf(grid, 3))
+    found = dp.predict_proba(model, {"a": 3}, {"x": [np.nan, 3.0]}, target="c")
+    np.testing.assert_allclose(found[:, 1], [expected, 0.6], atol=1e-3)
