@@ -39,7 +39,9 @@ _WITHOUT_UFUNC: dict[str, Callable] = {
     "Clip": np.clip,
     "Log1mexp": _log1mexp,
     "Second": lambda like, x: x,
-    "Softplus": lambda x: np.logaddexp(0.0, x),
+    "Softplus": lambda x: (
+        np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    ),  # Quicker than logaddexp.
     "Switch": _switch,
     "TriGamma": partial(polygamma, 1),
 }

@@ -10,6 +10,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.graph.edit import (
@@ -25,6 +26,8 @@ from pymc_discpost.graph.stability import safe_log
 # Finite inputs to these give a finite result, wherever the parameters are valid.
 _TAME = {"Abs", "Add", "Cast", "Log1p", "Mul", "Neg", "Softplus", "Sqr", "Sub", "Switch", "TrueDiv"}
 _ROUNDING = 1e-6
+# A plain switch, but for a name that tells it from any in the model.
+_GUARD = Elemwise(pt.switch.scalar_op, name="guard")
 
 
 def guard(
@@ -69,6 +72,19 @@ def guard(
     return rebuild([term], {}, rule)[0]
 
 
+def unguarded(graph: TensorVariable) -> TensorVariable:
+    """The same values, for half the work or less, where no gradient is needed."""
+
+    def rule(node: Apply, inputs: list[Variable]) -> Sequence[Variable]:
+        if node.op is _GUARD and scalar_op_name(inputs[0]) == "EQ":
+            tested = inputs[0].owner.inputs[0]
+            if tested.type == node.outputs[0].type:
+                return [tested]
+        return reapply(node, inputs)
+
+    return rebuild([graph], {}, rule)[0]
+
+
 def can_be_undefined(term: TensorVariable, value: Variable) -> bool:
     """Whether some real number in the place of `value` might not give a finite result."""
     return any(map(_can_overflow, descendants([term], [value])))
@@ -110,4 +126,4 @@ def _cut_off(root: TensorVariable, unknowns: Collection[Variable]) -> TensorVari
         for leaf in _region(root)[1]
         if leaf in varying and leaf.dtype.startswith("float")
     }
-    return pt.switch(impossible, -np.inf, substitute(root, harmless)) if harmless else root
+    return _GUARD(impossible, -np.inf, substitute(root, harmless)) if harmless else root

@@ -125,7 +125,11 @@ def build_parts(
 
     def part(group: Padded, cap: int | None, stuck: tuple[str, ...] = ()) -> Part:
         quadrature = Quadrature(integration, cap, differentiated)
-        rule = MonteCarlo() if integration.method == "monte_carlo" else quadrature
+        rule = (
+            MonteCarlo(is_differentiated=differentiated)
+            if integration.method == "monte_carlo"
+            else quadrature
+        )
         inputs = Inputs(
             group.analysis.row, group.table, live, reusable=reusable, without_closed_form=stuck
         )

@@ -11,6 +11,7 @@ from pytensor.tensor.variable import TensorVariable
 
 from pymc_discpost.analysis.analyse import Analysis
 from pymc_discpost.graph.edit import broadcast_to, free_inputs, reads, rebuild
+from pymc_discpost.graph.guard import unguarded
 from pymc_discpost.graph.ops.gather import pick
 from pymc_discpost.graph.stability import reapply_with_logs
 from pymc_discpost.joint.inputs import Inputs
@@ -82,6 +83,7 @@ class RowDensity:
 
     def indexed(self, graph: TensorVariable) -> TensorVariable:
         """A one-row graph in terms of the unknowns."""
+        graph = graph if self.rule.is_differentiated else unguarded(graph)
         return rebuild([graph], self._memo, reapply_with_logs)[0]
 
     def without_target(

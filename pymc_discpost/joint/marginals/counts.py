@@ -30,8 +30,8 @@ class Window:
     order: int
 
     @classmethod
-    def of(cls, order: int | None, refinement: int) -> "Window":
-        return cls(max(order or _DEFAULT_ORDER, 4) * 4**refinement)
+    def of(cls, order: int | None, refinement: int, *, is_nested: bool) -> "Window":
+        return cls(max(order or _DEFAULT_ORDER, 4) * (2 if is_nested else 4) ** refinement)
 
     @property
     def size(self) -> int:

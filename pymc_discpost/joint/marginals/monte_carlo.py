@@ -34,6 +34,7 @@ class MonteCarlo:
     """Standard distributions as functions of uniform `noise`; see `Quadrature`."""
 
     noise: list[TensorVariable] = field(default_factory=list)
+    is_differentiated: bool = False
     follows_posterior = False
     splits = False
 

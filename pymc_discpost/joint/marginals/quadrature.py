@@ -96,7 +96,7 @@ class Quadrature:
         if block[0].kind == "states":
             return None
         if block[0].kind == "count":
-            return Window.of(order, refinement)
+            return Window.of(order, refinement, is_nested=self.cap is not None)
         if not self.follows_posterior:
             return FixedNodes(self._order(_NORMAL_ORDER))
         usual = Adaptive.of(len(block), order, 0).order
