@@ -58,7 +58,8 @@ def contributions(
     Returns
     -------
     xarray.DataArray
-        With dims (row, feature), and 0 for a gap. The columns of a matrix are named as "x[age]".
+        With dims (row, feature), and 0 for a gap. A feature that rules out one of the classes has
+        an infinite part. The columns of a matrix are named as "x[age]".
         Where features depend on each other given the class, "(interactions)" holds the rest. In
         wide data, those that only a latent or a joint density ties count as one, such as "x + y".
 
@@ -118,11 +119,22 @@ def log_odds_parts(
         elif group in factors and len(units) == 1:
             parts[units[0].name] = factors[group][..., 0]
         else:
-            parts |= {unit.name: whole - odds.without([unit]) for unit in units}
+            parts |= {unit.name: _less(whole, odds.without([unit])) for unit in units}
             hidden += units
     if any(len(units := _units(row, group)) > 1 and units[0] in hidden for group in groups):
-        parts[INTERACTIONS] = whole - odds.without(hidden) - sum(parts[x.name] for x in hidden)
-    return {BASELINE: whole - sum(parts.values()), **parts}
+        together = _less(whole, odds.without(hidden))
+        parts[INTERACTIONS] = _less(together, sum(parts[x.name] for x in hidden))
+    baseline = _less(whole, sum(parts.values()))
+    if not (is_finite := np.isfinite(whole)).all():  # Something has ruled out one of the classes.
+        units = [unit for group in groups for unit in _units(row, group)]
+        baseline = np.where(is_finite, baseline, odds.without(units))
+    return {BASELINE: baseline, **parts}
+
+
+def _less(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
+    """The difference, which is 0 between equal infinities."""
+    with np.errstate(invalid="ignore"):
+        return np.where(first == second, 0.0, first - second)
 
 
 @dataclass(frozen=True)

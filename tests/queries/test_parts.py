@@ -73,3 +73,13 @@ def test_the_value_of_a_measurement_that_no_coarse_grid_fits(feature):
     expected = entr(masses.sum(0)).sum() + entr(masses.sum(1)).sum() - entr(masses).sum()
     found = dp.value_of_information(model, {"p": point}, {"x": [np.nan]}, target="c")
     assert found.item() == pytest.approx(expected, abs=0.008)
+
+
+def test_a_feature_that_rules_out_a_class():
+    with pm.Model() as model:
+        c = pm.Bernoulli("c", 0.2, observed=[0, 1])
+        pm.Binomial("k", 2 + 3 * c, 0.5, observed=[1, 4])
+        pm.Normal("x", pm.Normal("b") * c, observed=[0.0, 2.0])
+    found = dp.contributions(model, {"b": 1.0}, target="c")
+    np.testing.assert_allclose(found, [[np.log(5 / 16), -0.5], [np.inf, 1.5]])
+    np.testing.assert_allclose(found.baseline, np.log(0.25))
