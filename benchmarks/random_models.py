@@ -29,9 +29,8 @@ def _give_up(*_):
 
 def _trial(arguments, seed):
     """One model's verdict, and the oracles that it met."""
-    gc.set_threshold(
-        10_000_000
-    )  # Graphs are many small objects, and the process ends with its model.
+    # Graphs are many small objects, and the process ends with its model.
+    gc.set_threshold(10_000_000)
     recipe = random_recipe(seed)
     signal.signal(signal.SIGPROF, _give_up)
     signal.setitimer(signal.ITIMER_PROF, arguments.limit)
@@ -58,9 +57,8 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="processes to run at once")
     arguments = parser.parse_args()
 
-    judge(
-        Recipe("Bernoulli", "latent"), 20
-    )  # Each process inherits the lazy imports that this makes.
+    # Each model has a process of its own, which inherits the lazy imports that this one makes.
+    judge(Recipe("Bernoulli", "latent"), 20)
     verdicts = Counter()
     oracles = Counter()
     start = time.monotonic()

@@ -126,9 +126,9 @@ class Gauge:
             conditional, joint.analysis.labels(self._table), self._table.within
         )
         known = np.where(joint.analysis.is_informed(self._table), known, conditional.max(axis=0))
+        terms = known + self._weight * margins if self._weight else known
         # An impossible value, as may stand in for a missing label, would hide any error.
-        terms = np.where(np.isneginf(known), margins, known + self._weight * margins)
-        return target.predictions(conditional), terms
+        return target.predictions(conditional), np.where(np.isneginf(known), margins, terms)
 
 
 def accurate_joint(

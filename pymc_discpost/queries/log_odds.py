@@ -59,9 +59,9 @@ def contributions(
     -------
     xarray.DataArray
         With dims (row, feature), and 0 for a gap. A feature that rules out one of the classes has
-        an infinite part. The columns of a matrix are named as "x[age]".
-        Where features depend on each other given the class, "(interactions)" holds the rest. In
-        wide data, those that only a latent or a joint density ties count as one, such as "x + y".
+        an infinite part. The columns of a matrix are named as "x[age]". Where features depend on
+        each other given the class, "(interactions)" holds the rest. In wide data, those that only a
+        latent or a joint density ties count as one, such as "x + y".
 
     Examples
     --------

@@ -72,8 +72,8 @@ def _edges(
         reached = descendants([graph], [site.value])
         if graph not in reached:
             continue
-        steps = ancestors([graph]) if thresholds else _checks_of_support(reader) if reader else []
-        for side, other in _comparisons(steps, reached):
+        supports = _checks_of_support(reader) if reader else []
+        for side, other in _comparisons(ancestors([graph]) if thresholds else supports, reached):
             level = pt.switch(abs(other) < np.inf, other, 0.0).astype("float64")
             if (roots := _solved(side, level, site.value, reached)) is None:
                 continue
