@@ -14,11 +14,10 @@ from scipy.special import softmax
 
 from pymc_discpost.analysis.target import Classes
 from pymc_discpost.errors import DataError
-from pymc_discpost.graph.edit import reads
 from pymc_discpost.graph.ops.gather import gather
 from pymc_discpost.rewriting.record import Rewrite
 from pymc_discpost.rows.alignment import as_index, positions_of
-from pymc_discpost.rows.structure import RowModel, Term
+from pymc_discpost.rows.structure import Term
 from pymc_discpost.types import Prevalence
 
 if TYPE_CHECKING:
@@ -65,7 +64,7 @@ def _in_training(request: Request, rewrite: Rewrite, target: Classes) -> np.ndar
     totals = np.zeros((request.target.n_columns, len(request.draws)))
     weights = np.ones(len(table)) if table.weights is None else table.weights
     if rewrite.weight == 1 and rewrite.tie is None:
-        analysis = replace(request.analysis, row=_before_features(rewrite.analysis.row))
+        analysis = replace(request.analysis, row=rewrite.analysis.row.before_features())
         prior = replace(request, analysis=analysis, table=replace(table, observations={}))
         for block in prior.blocks():
             totals[:, block.draws] += np.exp(block.log_conditional) @ weights[block.rows]
@@ -76,15 +75,6 @@ def _in_training(request: Request, rewrite: Rewrite, target: Classes) -> np.ndar
         kept = is_informed & (weights > 0)
         totals += _likeliest(possible[kept].T.astype(float), weights[kept])[:, None]
     return totals / totals.sum(axis=0)
-
-
-def _before_features(row: RowModel) -> RowModel:
-    """The class and what it depends on, without anything that depends on it."""
-    kept = [row.target]
-    for site in reversed(row.sites):
-        if site is not row.target and any(reads(other.logp, [site.value]) for other in kept):
-            kept.insert(0, site)
-    return replace(row, sites=kept, potentials=[])
 
 
 def _read(prevalence: Prevalence, names: tuple) -> np.ndarray:

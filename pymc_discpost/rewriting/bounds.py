@@ -118,10 +118,12 @@ def refuse_empty_bounds(analysis: Analysis, table: Table, integration: Integrati
     rows = np.flatnonzero(np.isnan(analysis.labels(table)) & analysis.is_informed(table))
     if table.within is None or not rows.size:
         return
-    joint = build_joint(analysis, table.take(rows), integration)
+    # A feature might rule out a value of the target only at these values of the parameters.
+    prior = replace(analysis, row=analysis.row.before_features())
+    joint = build_joint(prior, replace(table.take(rows), observations={}), integration)
     try:
         columns = all_log_probabilities(joint, Draws.at(analysis.row.probe))
-    except DataError:  # The support of a feature moves with the parameters, and these miss a row.
+    except DataError:  # The support of a parent moves with the parameters, and these miss a row.
         return
     [masses] = joint.analysis.target.log_known(
         columns, np.full(len(rows), np.nan), table.within[rows]

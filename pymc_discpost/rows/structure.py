@@ -17,7 +17,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.op import Op
 from pytensor.tensor.variable import TensorVariable
 
-from pymc_discpost.graph.edit import free_inputs, is_filled_with
+from pymc_discpost.graph.edit import free_inputs, is_filled_with, reads
 from pymc_discpost.graph.facts import Facts
 
 Edit = Callable[[TensorVariable], TensorVariable]
@@ -316,6 +316,14 @@ class RowModel:
     def with_sites(self, sites: list[Site]) -> Self:
         """The model with other sites, in the same order."""
         return replace(self, sites=sites, target=sites[self.sites.index(self.target)])
+
+    def before_features(self) -> Self:
+        """The target and what it depends on, without anything that depends on it."""
+        kept = [self.target]
+        for site in reversed(self.sites):
+            if site is not self.target and any(reads(other.logp, [site.value]) for other in kept):
+                kept.insert(0, site)
+        return replace(self, sites=kept, potentials=[])
 
     def edited(self, edit: Edit) -> Self:
         """The model with each of its densities' graphs edited."""

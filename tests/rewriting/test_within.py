@@ -149,10 +149,11 @@ def test_a_count_of_three_or_more_and_a_latent_behind_it():
     np.testing.assert_allclose(spans[:, 1], joint[..., 1:3].sum(axis=(1, 2)), atol=1e-9)
 
 
-def test_bounds_beside_a_feature_that_only_some_parameters_can_give():
+@pytest.mark.parametrize("start", [[1, 1, 1], [100, 1, 1]])
+def test_bounds_beside_a_feature_that_only_some_parameters_can_give(start):
     with pm.Model() as model:
         c = pm.Categorical("c", [1 / 3] * 3, observed=[0, NAN])
-        pm.Uniform("x", 0, pm.HalfNormal("top", shape=3)[c], observed=[0.5, 30])
+        pm.Uniform("x", 0, pm.HalfNormal("top", np.array(start))[c], observed=[0.5, 30])
     model = dp.discriminative(model, "c", within=([NAN, 1], [NAN, 2]))
     assert likelihood(model, {"top": [40, 40, 80]}) == pytest.approx(np.log(0.4 * 0.6))
 

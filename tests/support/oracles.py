@@ -340,12 +340,14 @@ def verification(case):
 
 def applicable(case):
     """The oracles, besides `simulation`, that mean something for this model."""
-    found = [draws, draws, mass, new_data, rows, gaps, weights, hiding, bounds]
+    found = [draws, draws, mass, new_data, rows, gaps, weights, hiding]
     found += [averaging, saving, leaving_out, verification]
     if case.recipe.role != "feature" or case.recipe.layout == "nested":
         found.append(rules)
-    if case.has_classes:
-        found.append(parts)
+    if not case.has_classes:
+        found.append(bounds)
+    elif _probabilities(case).shape[1] > 1:  # A censored Bernoulli target may have one value.
+        found += [bounds, parts]
     if case.recipe.role != "target":
         found += [prevalence, information]
     return found + [new_groups] * 2 * (case.recipe.layout == "grouped")
