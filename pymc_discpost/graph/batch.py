@@ -122,7 +122,7 @@ def _with_leading_axis(tensor: TensorVariable) -> TensorVariable:
     if isinstance(tensor, Constant):
         data = tensor.data[None]
         return shared_number(data) if data.size == 1 else constant(data)
-    return shuffled(tensor, ("x", *range(tensor.type.ndim)))
+    return at_rank(tensor, tensor.type.ndim + 1)
 
 
 @batch_node.register(CAReduce)

@@ -27,6 +27,11 @@ def _switch(condition: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.
     return np.where(condition, first, second)
 
 
+def _softplus(x: np.ndarray) -> np.ndarray:
+    """Quicker than `np.logaddexp`."""
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
 def _log1mexp(x: np.ndarray) -> np.ndarray:
     return np.where(x < -np.log(2), np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
 
@@ -39,9 +44,7 @@ _WITHOUT_UFUNC: dict[str, Callable] = {
     "Clip": np.clip,
     "Log1mexp": _log1mexp,
     "Second": lambda like, x: x,
-    "Softplus": lambda x: (
-        np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-    ),  # Quicker than logaddexp.
+    "Softplus": _softplus,
     "Switch": _switch,
     "TriGamma": partial(polygamma, 1),
 }

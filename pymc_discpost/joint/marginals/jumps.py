@@ -119,11 +119,11 @@ def _solved(
     if side is value:
         return level
     inner, *again = [x for x in side.owner.inputs if x in reached]
+    if again:
+        return None
     others = [x for x in side.owner.inputs if x not in reached]
     is_first = inner is side.owner.inputs[0]
     match scalar_op_name(side):
-        case _ if again:
-            return None
         case None if isinstance(side.owner.op, DimShuffle) and prod(inner.type.shape) == 1:
             pass
         case "Add":
